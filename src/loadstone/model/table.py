@@ -95,6 +95,8 @@ class Declaration(Declared):
 
     indexes: tuple[Names, ...] = ()
     distribute_by: Names = ()
+    partition_by: Texts = ()
+    order_by: Names = ()
     table_options: str = ""
     grants: dict[Literal["select", "insert", "update", "delete", "references", "all"], Texts] = {}
 

@@ -107,7 +107,7 @@ def _ordered_by_source(table: Table) -> Table:
 def _uses(table: Table, dialect: str) -> dict[str, frozenset[str]]:
     uses = {
         key: frozenset(getattr(table, key) or ())
-        for key in ("key", "version", "type1", "mutable", "exclude", "distribute_by")
+        for key in ("key", "version", "type1", "mutable", "exclude", "distribute_by", "order_by")
     }
     uses["indexes"] = frozenset(name for index in table.indexes for name in index)
     if isinstance(table.unknown_row, dict):

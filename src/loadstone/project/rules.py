@@ -22,7 +22,7 @@ _ANY_KIND = {
     "schedule",
     "by_interval",
 }
-_DESIGN = {"indexes", "distribute_by", "table_options"}
+_DESIGN = {"indexes", "distribute_by", "partition_by", "order_by", "table_options"}
 _STORED = {
     *("source", "depends_on", "delivers", "columns", "other_columns", "where", "computed", "exclude", "lookups"),
     *("max_rejects", "max_deletes", "max_updates"),

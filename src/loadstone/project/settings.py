@@ -14,6 +14,7 @@ from loadstone.model.errors import ProjectError, nearest
 from loadstone.model.fields import Declared, Duration, with_variables
 from loadstone.model.schedule import Schedule
 from loadstone.project.document import Document, read_text
+from loadstone.sql.dialects import dialect_of
 
 FILE = "loadstone.yml"
 
@@ -83,7 +84,7 @@ class Settings(Declared):
 
     @property
     def dialect(self) -> str:
-        return "postgres" if self.warehouse.startswith(("postgres", "airflow")) else "duckdb"
+        return dialect_of(self.warehouse)
 
     @property
     def zone(self) -> ZoneInfo:
