@@ -68,12 +68,13 @@ def take(engine, tmp_path):
         for name, content in files.items():
             (tmp_path / name).parent.mkdir(exist_ok=True)
             (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return Delivery(id_, str(id_), NOW, files=tuple(File(name, 0, 0, "") for name in files))
+        paths = tuple(tmp_path / name for name in files)
+        return Delivery(id_, str(id_), NOW, files=tuple(File(name, 0, 0) for name in files), paths=paths)
 
     def take(*given, suffix="csv", known=None, needed=(), options=None, **declared):
         table = Table.model_validate({"name": "ods.t", "from": {"files": "*", **(options or {})}, **declared})
         deliveries = [delivery(id_, each, suffix) for id_, each in enumerate(given, 1)]
-        result = Result(engine, read(engine, table, tmp_path, deliveries, known or {}, needed))
+        result = Result(engine, read(engine, table, deliveries, known or {}, needed))
         stored = {name: engine.type_name(type_) for name, type_ in result.columns.items()}
         assert stored.items() <= engine.describe(result.reading.rows).items()
         return result

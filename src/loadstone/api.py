@@ -19,6 +19,7 @@ from loadstone.explain.rejects import Reject, rejects
 from loadstone.explain.status import TableStatus, status
 from loadstone.explain.trace.findings import Hop
 from loadstone.explain.verify import Verification, verify
+from loadstone.intake.storage import Storage
 from loadstone.model.errors import LoadstoneError, NotPublished, ProjectError
 from loadstone.model.fields import instant
 from loadstone.model.outcome import Outcome, RunResult
@@ -213,12 +214,12 @@ class Warehouse:
     @contextmanager
     def _session(self, project: Project, at: Time, writes: bool = False) -> Iterator[Run]:
         given = _time(at, self.settings.zone)
-        with self._engine(writes) as engine:
+        with self._engine(writes) as engine, closing(Storage(self.root)) as storage:
             # Read once the lock is ours, or a run that waited would be timed before the one that it waited for.
             now = given or datetime.now(self.settings.zone)
             ledger = open_ledger(engine) if writes else Ledger(engine)
             ledger.run_id = self.run_id
-            yield Run(project, engine, ledger, now, progress=self.progress)
+            yield Run(project, engine, ledger, now, storage, progress=self.progress)
 
     def _engine(self, writes: bool = False) -> closing[Engine]:
         settings = self.settings

@@ -99,7 +99,7 @@ def _rehearse(run: Run, table: Table, step: Step, lacks_inputs: bool, expected: 
     engine = run.engine
     for delivery in step.deliveries:
         delivery.id = next(run.ledger.delivery_ids)
-    with engine.staging(), engine.rehearsal() as statements:
+    with run.storage.at_hand(step.deliveries), engine.staging(), engine.rehearsal() as statements:
         try:
             inputs = Inputs(replace(run, force_incremental=not step.deliveries), table, step.revisions)
             inputs.expected = expected

@@ -1,18 +1,16 @@
 """Which deliveries wait: the files that are new or changed since the ledger last saw them."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
-from hashlib import file_digest
-from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from xxhash import xxh3_128
 
 from loadstone.intake.patterns import Match, list_files
-from loadstone.model.errors import EngineError
+from loadstone.intake.storage import Storage
 from loadstone.model.source import TAKEN, Delivery, File
 from loadstone.model.table import Table
 
@@ -35,14 +33,14 @@ class Landing:
     """A table's files, beside the deliveries that it has had."""
 
     table: Table
-    root: Path
+    storage: Storage
     now: datetime
     zone: ZoneInfo
     past: Sequence[Delivery]
 
     def discover(self, pattern: str, moved: bool = False) -> Arrivals:
         """`moved` says that the pattern has changed, so that a loaded file may go by another name."""
-        listing = list_files(pattern, self.root, self.zone)
+        listing = list_files(pattern, self.storage, self.zone)
         arrivals = Arrivals(early=[m.name for m in listing.matches if m.time and m.time > self.now])
         if listing.strays:
             arrivals.warnings.append(
@@ -57,8 +55,8 @@ class Landing:
             delivery = self.delivery(matches)
             earlier = self._earlier(delivery) or (self._namesakes(delivery, present) if moved else [])
             if same := next((other for other in earlier if _has_all_of(other, delivery)), None):
-                if delivery.fingerprint == same.fingerprint and delivery.files != same.files:
-                    arrivals.restamped.append(replace(same, name=delivery.name, files=delivery.files))
+                if (restamped := _restamped(same, delivery)).files != same.files:
+                    arrivals.restamped.append(restamped)
                 if delivery.fingerprint == same.fingerprint and self._published and same is self._published[-1]:
                     arrivals.newest_again = replace(delivery, time=same.time, replaces=same)
             else:
@@ -67,7 +65,7 @@ class Landing:
         return arrivals
 
     def delivery(self, matches: Sequence[Match]) -> Delivery:
-        first, files = matches[0], tuple(self._file(match.name) for match in matches)
+        first, files = matches[0], tuple(self._with_digest(match.file) for match in matches)
         name = first.name if len(files) == 1 else f"{first.name} and {len(files) - 1} more"
         fingerprint = xxh3_128(" ".join(sorted(file.digest for file in files)).encode()).hexdigest()
         return Delivery(0, name, first.time or self.now, first.time is not None, first.until, fingerprint, files)
@@ -118,29 +116,18 @@ class Landing:
         return by_name
 
     @cached_property
-    def _digests(self) -> dict[tuple[str, int, int], str]:
-        return {(f.name, f.size, f.modified): f.digest for delivery in self.past for f in delivery.files}
+    def _digests(self) -> dict[File, str]:
+        return {file.stamp: file.digest for delivery in self.past for file in delivery.files}
 
-    def _file(self, name: str) -> File:
-        try:
-            stamp = (name, *_stamp(self.root / name))
-            if stamp in self._digests:
-                return File(*stamp, self._digests[stamp])
-            with (self.root / name).open("rb") as content:
-                return File(*stamp, file_digest(content, xxh3_128).hexdigest())
-        except OSError as error:
-            raise EngineError(f"Cannot read {name}: {error.strerror}.") from None
+    def _with_digest(self, file: File) -> File:
+        return replace(file, digest=self._digests.get(file) or self.storage.place_of(file.name).digest(file))
 
 
-def changed_meanwhile(root: Path, deliveries: Sequence[Delivery]) -> Iterator[str]:
-    for file in (file for delivery in deliveries for file in delivery.files):
-        if not file.path(root).exists() or _stamp(file.path(root)) != (file.size, file.modified):
-            yield file.name
-
-
-def _stamp(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_size, status.st_mtime_ns
+def _restamped(earlier: Delivery, delivery: Delivery) -> Delivery:
+    if earlier.fingerprint == delivery.fingerprint:
+        return replace(earlier, name=delivery.name, files=delivery.files)
+    left = {file.name: file for file in delivery.files}
+    return replace(earlier, files=tuple(left.get(file.name, file) for file in earlier.files))
 
 
 def _has_all_of(earlier: Delivery, delivery: Delivery) -> bool:

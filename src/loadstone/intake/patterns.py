@@ -4,23 +4,28 @@ import glob
 import re
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from pathlib import Path
 from zoneinfo import ZoneInfo
 
+from loadstone.intake.storage import Storage
 from loadstone.model.fields import instant
+from loadstone.model.source import File
 
 _DATE = r"(?P<date>\d{4}-\d\d-\d\d|\d{8})"
 _CLOCK = r"(?P<clock>\d\d(?:[-:_.]?\d\d){0,2})(?P<offset>Z|\+\d\d:?\d\d)?"
 _WILDCARDS = {"**/": "(?:.*/)?", "*": "[^/]*?", "?": "[^/]"}
 _TOKENS = re.compile(r"(\{date\}|\{time\}|\*\*/|\*|\?)")
-_NOT_DATA = re.compile(r"~\$.*|_SUCCESS|Thumbs\.db")
+_NOT_DATA = re.compile(r"~\$.*|_SUCCESS|Thumbs\.db|.*_\$folder\$")
 
 
 @dataclass(frozen=True)
 class Match:
-    name: str
+    file: File
     time: datetime | None
     until: datetime | None = None
+
+    @property
+    def name(self) -> str:
+        return self.file.name
 
 
 @dataclass
@@ -30,17 +35,17 @@ class Listing:
     """Files that stand where the pattern looks, but have no valid date where it has one."""
 
 
-def list_files(pattern: str, root: Path, zone: ZoneInfo) -> Listing:
+def list_files(pattern: str, storage: Storage, zone: ZoneInfo) -> Listing:
     parts = _TOKENS.split(pattern.removeprefix("./"))
     wild = "".join(part if part in _WILDCARDS else "*" if _TOKENS.match(part) else glob.escape(part) for part in parts)
     expression, listing = _expression(parts), Listing()
-    names = glob.glob(re.sub(r"\*{2,}(?!/)|(?<=[^/])\*{2,}", "*", wild), root_dir=root, recursive=True)  # noqa: PTH207
-    for name in sorted(Path(name).as_posix() for name in names):
-        if (root / name).is_file() and not _NOT_DATA.fullmatch(Path(name).name):
+    files = storage.place_of(pattern).find(re.sub(r"\*{2,}(?!/)|(?<=[^/])\*{2,}", "*", wild))
+    for file in sorted(files, key=lambda file: file.name):
+        if not _NOT_DATA.fullmatch(file.name.rpartition("/")[2]):
             try:
-                listing.matches.append(_match(name, expression, zone))
+                listing.matches.append(_match(file, expression, zone))
             except ValueError:
-                listing.strays.append(name)
+                listing.strays.append(file.name)
     return listing
 
 
@@ -53,14 +58,14 @@ def _expression(parts: list[str]) -> re.Pattern[str] | None:
     return re.compile("".join(pieces))
 
 
-def _match(name: str, expression: re.Pattern[str] | None, zone: ZoneInfo) -> Match:
+def _match(file: File, expression: re.Pattern[str] | None, zone: ZoneInfo) -> Match:
     if expression is None:
-        return Match(name, None)
-    if not (found := expression.fullmatch(name)):
-        raise ValueError(name)
+        return Match(file, None)
+    if not (found := expression.fullmatch(file.name)):
+        raise ValueError(file.name)
     day = found["date"].replace("-", "")
     if clock := found.groupdict().get("clock"):
         digits = re.sub(r"\D", "", clock)
-        return Match(name, instant(datetime.fromisoformat(f"{day}T{digits}{found['offset'] or ''}"), zone))
+        return Match(file, instant(datetime.fromisoformat(f"{day}T{digits}{found['offset'] or ''}"), zone))
     start = datetime.fromisoformat(day)
-    return Match(name, instant(start, zone), instant(start + timedelta(days=1), zone))
+    return Match(file, instant(start, zone), instant(start + timedelta(days=1), zone))

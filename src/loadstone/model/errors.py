@@ -48,6 +48,11 @@ class EngineError(LoadstoneError):
     """The warehouse or a source failed."""
 
 
+class ChangedMeanwhile(EngineError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"{name} changed while it was being read. Run again once it is whole.")
+
+
 class DataError(EngineError):
     """A statement failed on a value, such as text that is no number."""
 

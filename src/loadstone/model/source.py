@@ -10,6 +10,8 @@ from pydantic import Field, field_validator, model_validator
 
 from loadstone.model.fields import Arguments, Declared, Overlap, Texts
 
+S3 = "s3://"
+
 
 class Files(Declared):
     """A pattern of files, with whatever cannot be inferred about them."""
@@ -27,6 +29,17 @@ class Files(Declared):
     @classmethod
     def _short_form(cls, value: Any) -> Any:
         return {"files": value} if isinstance(value, str) else value
+
+    @field_validator("files")
+    @classmethod
+    def _is_a_path_or_in_a_bucket(cls, written: str) -> str:
+        # The URL is not echoed, as it may hold a key.
+        if re.match(r"\w\w+://", written) and not re.match(rf"{S3}[A-Za-z0-9._-]+/(?!.*\?[\w-]+=).", written):
+            raise ValueError(
+                "files are named by a path, or like s3://bucket/landing/{date}.csv, with no wildcard in the bucket. "
+                "Credentials come from the AWS configuration"
+            )
+        return written
 
     @property
     def dated(self) -> bool:
@@ -110,10 +123,14 @@ class File:
     """Its path as the pattern spells it, which is how messages and the ledger name it."""
     size: int
     modified: int
-    digest: str
+    digest: str = ""
+    etag: str = ""
+    """In S3, whose times have no fractions of a second, this tells two versions apart."""
 
-    def path(self, root: Path) -> Path:
-        return root / self.name
+    @property
+    def stamp(self) -> "File":
+        """What is known of it without reading it."""
+        return File(self.name, self.size, self.modified, etag=self.etag)
 
 
 @dataclass
@@ -129,6 +146,8 @@ class Delivery:
     """The end of the day that it stands for, if it stands for one."""
     fingerprint: str = ""
     files: tuple[File, ...] = ()
+    paths: tuple[Path, ...] = field(default=(), compare=False)
+    """While it is being loaded: where each of its files can be opened."""
     frame: Any = field(default=None, compare=False, repr=False)
     """Arrow data that stands in for files."""
     spool: tuple[Path, ...] | None = field(default=None, compare=False)

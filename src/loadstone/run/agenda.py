@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from loadstone.intake.discover import Arrivals, Landing
+from loadstone.intake.patterns import list_files
 from loadstone.model.errors import EngineError, ProjectError, plural
-from loadstone.model.source import Delivery, Python
+from loadstone.model.source import S3, Delivery, Python
 from loadstone.model.table import Table
 from loadstone.run import sources
 from loadstone.run.context import Run
@@ -66,7 +67,7 @@ def why_unsteady(inputs: Inputs) -> str | None:
 
 
 def landing(run: Run, table: Table) -> Landing:
-    return Landing(table, run.project.root, run.now, run.project.settings.zone, run.ledger.deliveries[table.name])
+    return Landing(table, run.storage, run.now, run.project.settings.zone, run.ledger.deliveries[table.name])
 
 
 def _discover(run: Run, table: Table, changes: Redeclared) -> Arrivals:
@@ -82,12 +83,10 @@ def _discover(run: Run, table: Table, changes: Redeclared) -> Arrivals:
     if table.files is None:
         return Arrivals()
     pattern = table.files.files
-    if (
-        not table.files.is_pattern
-        and table.name not in run.ledger.states
-        and not (run.project.root / pattern).is_file()
-    ):
-        raise EngineError(f"{table.place('from')}: there is no file {pattern} in {run.project.root}.")
+    is_required = not table.files.is_pattern and table.name not in run.ledger.states
+    if is_required and not list_files(pattern, run.storage, run.project.settings.zone).matches:
+        folder = "" if pattern.startswith(S3) else f" in {run.project.root}"
+        raise EngineError(f"{table.place('from')}: there is no file {pattern}{folder}.")
     return landing(run, table).discover(pattern, changes.moved)
 
 

@@ -81,7 +81,7 @@ def _of_deliveries(inputs: Inputs, step: Step) -> Arrival:
     edge, state = run.engine.edge, run.ledger.states.get(table.name)
     known = state.read_columns if state and not step.changes.rereads else {}
     expected, pinned = columns.expected(table), pinned_types(table, edge)
-    reading = read(edge, table, run.project.root, deliveries, known, expected)
+    reading = read(edge, table, deliveries, known, expected)
     for delivery in deliveries:
         is_sparse = delivery.id in reading.sparse and not table.snapshots
         delivery.columns = () if is_sparse else reading.present.get(delivery.id, ())

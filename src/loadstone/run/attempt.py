@@ -6,9 +6,8 @@ from datetime import UTC, datetime
 from time import perf_counter
 
 from loadstone import checks
-from loadstone.intake.discover import changed_meanwhile
 from loadstone.model.checks import Fresh
-from loadstone.model.errors import Blocked, DataError, EngineError, Unreadable
+from loadstone.model.errors import Blocked, DataError, Unreadable
 from loadstone.model.layout import Layout
 from loadstone.model.outcome import Finding, Outcome
 from loadstone.model.table import Table
@@ -48,7 +47,8 @@ class Attempt:
             elif self.table.kind == "view":
                 self._define_view()
             else:
-                self._load()
+                with self.run.storage.at_hand(deliveries):
+                    self._load()
         except Unreadable as error:
             self._holds([Finding("unreadable", str(error), waivable=False, delivery=error.delivery_id)])
         except DataError as error:
@@ -118,8 +118,7 @@ class Attempt:
     def _holds(self, found: Iterable[Finding], rejects: str | None = None) -> bool:
         """Note the findings, and record a hold if any of them stands."""
         findings, deliveries, outcome = list(found), self.step.deliveries, self.outcome
-        for name in changed_meanwhile(self.run.project.root, deliveries):
-            raise EngineError(f"{name} changed while it was being read. Run again once it is whole.")
+        self.run.storage.require_unchanged(deliveries)
         holding = [finding for finding in findings if finding.holds]
         if holding and len(deliveries) > 1:
             raise Split(min(filter(None, (finding.delivery for finding in holding)), default=None))

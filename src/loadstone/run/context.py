@@ -7,6 +7,7 @@ from typing import Protocol
 from loadstone.engines.base import Engine
 from loadstone.intake.databases.extract import Extracts
 from loadstone.intake.databases.readers import Extract
+from loadstone.intake.storage import Storage
 from loadstone.model.errors import LoadstoneError
 from loadstone.model.schedule import Span
 from loadstone.model.source import Delivery
@@ -29,6 +30,7 @@ class Run:
     engine: Engine
     ledger: Ledger
     now: datetime
+    storage: Storage
     accept: set[str] = field(default_factory=set)
     discard: set[str] = field(default_factory=set)
     reread: set[str] = field(default_factory=set)

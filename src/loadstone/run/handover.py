@@ -38,7 +38,7 @@ def hand_over(run: Run, table: Table, frame: Any, at: datetime | None, name: str
         # Keyed changes cannot double rows, so one frame of them takes another's place only if it has its name.
         if name or table.snapshots or not table.key:
             delivery = files.placed(delivery, set())
-    elif not (matches := list_files(table.files.files, project.root, project.settings.zone).matches):
+    elif not (matches := list_files(table.files.files, run.storage, project.settings.zone).matches):
         raise EngineError(f"There is no file {table.files.files}.")
     elif at:
         delivery = files.delivery([replace(match, time=at) for match in matches])

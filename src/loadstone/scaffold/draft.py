@@ -2,15 +2,16 @@
 
 import os
 import re
-from contextlib import closing
+from contextlib import ExitStack, closing
 from datetime import UTC, datetime
 from pathlib import Path
 
 from loadstone.engines.duckdb import DuckDB
 from loadstone.intake.reading import read
+from loadstone.intake.storage import Storage
 from loadstone.model.errors import ProjectError
 from loadstone.model.hidden import PROBLEM
-from loadstone.model.source import Delivery, File
+from loadstone.model.source import S3, Delivery
 from loadstone.model.types import INSTANT, INTEGER_DIGITS, TEXT, UNTYPED, Columns, snake_case
 from loadstone.project import declare
 from loadstone.project.document import read_text
@@ -29,12 +30,12 @@ _DATE = re.compile(r"(?<!\d)(19|20)\d\d(-?)(0[1-9]|1[0-2])\2(0[1-9]|[12]\d|3[01]
 def init(root: Path, source: str | None) -> list[str]:
     files = {FILE: _SETTINGS, ".gitignore": "*.duckdb\n*.duckdb.wal\n*.duckdb.tmp/\n"}
     files = {name: text for name, text in files.items() if not (root / name).exists()}
-    if source and "://" in source:
+    if source and "://" in source and not source.startswith(S3):
         settings = files.get(FILE) or read_text(root, FILE)
         drafts = database.draft(source, settings)
         files |= {name: text for name, text in drafts.items() if name == FILE or not (root / name).exists()}
     elif source:
-        name, text = _draft(root, Path(source))
+        name, text = _draft(root, source)
         if (root / name).exists():
             raise ProjectError(f"{root / name} exists already, and was left as it is. Rename it to draft another.")
         files[name] = text
@@ -49,10 +50,9 @@ def write_files(root: Path, files: dict[str, str]) -> list[str]:
     return [str(root / name) for name in files]
 
 
-def _draft(root: Path, source: Path) -> tuple[str, str]:
-    if not source.is_file():
-        raise ProjectError(f"There is no file {source}. --from takes a CSV, JSON, JSON Lines or Parquet file.")
-    pattern = Path(os.path.relpath(source.absolute(), root.absolute())).as_posix()
+def _draft(root: Path, given: str) -> tuple[str, str]:
+    source = Path(given)
+    pattern = given if given.startswith(S3) else Path(os.path.relpath(source.absolute(), root.absolute())).as_posix()
     # The last date in the path is the delivery's own.
     if dates := list(_DATE.finditer(pattern)):
         pattern = pattern.replace(dates[-1][0], "{date}")
@@ -61,7 +61,7 @@ def _draft(root: Path, source: Path) -> tuple[str, str]:
         for part in (source.name.split(".")[0], source.absolute().parent.name)
     )
     name = next(filter(None, words), "data")
-    columns, key = _survey(f"ods.{name}", source)
+    columns, key = _survey(f"ods.{name}", given)
     lines = [f"from: {scalar(pattern)}", "delivers: snapshots  # each delivery is the whole table; else say changes"]
     if key:
         lines += ["kind: table  # or history, to keep every version; or upsert, for changes"]
@@ -73,12 +73,19 @@ def _draft(root: Path, source: Path) -> tuple[str, str]:
     return f"tables/ods/{name}.yml", "\n".join(lines) + "\n"
 
 
-def _survey(name: str, source: Path) -> tuple[Columns, str | None]:
+def _survey(name: str, source: str) -> tuple[Columns, str | None]:
     """A file's columns, and the likeliest key among those that are unique in it."""
-    table = declare(name, {"from": str(source)}, DuckDB.dialect)
-    delivery = Delivery(1, str(source), datetime.now(UTC), files=(File(str(source), source.stat().st_size, 0, ""),))
-    with closing(DuckDB.open(None)) as engine:
-        reading = read(engine, table, Path.cwd(), [delivery], {}, ())
+    table = declare(name, {"from": source}, DuckDB.dialect)
+    with ExitStack() as held:
+        storage = held.enter_context(closing(Storage(Path.cwd())))
+        if not (files := [file for file in storage.place_of(source).as_they_are([source]) if file.name == source]):
+            raise ProjectError(
+                f"There is no file {source}. --from takes a CSV, JSON, JSON Lines, Parquet or xlsx file."
+            )
+        delivery = Delivery(1, source, datetime.now(UTC), files=tuple(files))
+        held.enter_context(storage.at_hand([delivery]))
+        engine = held.enter_context(closing(DuckDB.open(None)))
+        reading = read(engine, table, [delivery], {}, ())
         rows = f"(SELECT * FROM {reading.rows} AS r WHERE {PROBLEM} IS NULL)"
         first = next(iter(reading.columns), None)
         for column, type_ in reading.columns.items():

@@ -41,18 +41,18 @@ class Reading:
 
 
 def read(
-    engine: DuckDB, table: Table, root: Path, deliveries: Sequence[Delivery], known: Columns, needed: Collection[str]
+    engine: DuckDB, table: Table, deliveries: Sequence[Delivery], known: Columns, needed: Collection[str]
 ) -> Reading:
     """Raises `Unreadable` for the earliest delivery that cannot be read as it stands."""
     try:
         with closing(engine.session()) as probe, TemporaryDirectory(prefix="loadstone-") as scratch:
             context = Context(engine, probe, reading_options(table, probe), Path(scratch))
-            return _read(context, table, _parts(root, deliveries), known, needed)
+            return _read(context, table, _parts(deliveries), known, needed)
     except Unreadable as error:
         # An earlier delivery may have a fault of a kind that is looked for later.
         if earlier := deliveries[: [delivery.id for delivery in deliveries].index(error.delivery_id)]:
             with engine.staging():
-                read(engine, table, root, earlier, known, needed)
+                read(engine, table, earlier, known, needed)
         raise
 
 
@@ -71,13 +71,13 @@ def _read(context: Context, table: Table, parts: Sequence[Part], known: Columns,
     return Reading(rows, columns, present, sparse, batch)
 
 
-def _parts(root: Path, deliveries: Sequence[Delivery]) -> list[Part]:
+def _parts(deliveries: Sequence[Delivery]) -> list[Part]:
     parts: list[Part] = []
     for delivery in deliveries:
         if delivery.frame is not None:
-            parts.append(Part(len(parts), delivery, delivery.name, root))
+            parts.append(Part(len(parts), delivery, delivery.name, Path()))
         for path in delivery.spool or ():
             parts.append(Part(len(parts), delivery, delivery.name, path))
-        for file in delivery.files:
-            parts.append(Part(len(parts), delivery, file.name, file.path(root).absolute()))
+        for file, path in zip(delivery.files, delivery.paths, strict=True):
+            parts.append(Part(len(parts), delivery, file.name, path))
     return parts

@@ -58,7 +58,9 @@ class Context:
             return self.probe.query(statement(parts))
         except EngineError as error:
             if len(parts) == 1:
-                raise explain(parts[0], error) from error
+                # The path may be that of a temporary copy, which is gone when the message is read.
+                named = str(error).replace(str(parts[0].path), parts[0].name)
+                raise explain(parts[0], EngineError(named)) from error
             for half in parts[: len(parts) // 2], parts[len(parts) // 2 :]:
                 self.try_out(half, statement, explain)
             raise
