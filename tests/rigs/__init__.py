@@ -1,0 +1,1 @@
+"""Empty warehouses on the servers that scripts/trino and scripts/emulator start."""
