@@ -1,0 +1,39 @@
+"""bqemulator, with two of its departures from BigQuery mended. scripts/emulator runs it."""
+
+from pathlib import Path
+
+import duckdb
+import duckdb_extension_spatial
+import sqlglot
+from bqemulator.catalog.ddl_sync import sync_created_table, sync_dropped_object
+from bqemulator.cli import main
+from bqemulator.jobs import executor
+from bqemulator.scripting import interpreter
+from sqlglot import exp
+from sqlglot.generators.duckdb import DuckDBGenerator
+
+
+def sync_table(sql, project, context):
+    """The emulator's catalog follows CREATE TABLE but not ALTER TABLE."""
+    if not sql.lstrip().upper().startswith("ALTER TABLE"):
+        sync_created_table(sql, project, context)
+        return
+    statement = sqlglot.parse_one(sql, "bigquery")
+    table = statement.find(exp.Table)
+    if rename := statement.find(exp.AlterRename):
+        sync_dropped_object(f"DROP TABLE {table.sql('bigquery')}", project, context)
+        table.set("this", rename.this.this)
+    # The columns are read from DuckDB, not from this text.
+    sync_created_table(f"CREATE TABLE {table.sql('bigquery')} (any_name INT64)", project, context)
+
+
+executor.sync_created_table = interpreter.sync_created_table = sync_table
+
+# Otherwise NUMERIC keeps 3 places of BigQuery's 9, and BIGNUMERIC 5 of its 38. DuckDB has 38 digits in all.
+for kind, scale in {exp.DType.DECIMAL: 9, exp.DType.BIGDECIMAL: 18}.items():
+    DuckDBGenerator.TYPE_PARAM_SETTINGS[kind] = ((38, scale), (38, 38))
+
+# The emulator insists on this extension, and would download it if it were not in the home folder.
+[spatial] = Path(duckdb_extension_spatial.__file__).parent.glob("extensions/*/spatial.duckdb_extension")
+duckdb.install_extension(str(spatial))
+main()

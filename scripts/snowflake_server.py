@@ -1,0 +1,70 @@
+"""fakesnow's server, mended to serve version 5 of Snowflake's connector. scripts/emulator runs it."""
+
+import json
+import sys
+from importlib import import_module
+from itertools import count
+
+import duckdb
+import pyarrow as pa
+import uvicorn
+from fakesnow import arrow
+from fakesnow.cursor import FakeSnowflakeCursor
+from fakesnow.server import login_request, query_request, routes, shared_fs
+from snowflake.connector.errors import ProgrammingError
+from sqlglot import exp
+from starlette.applications import Starlette
+from starlette.responses import JSONResponse
+from starlette.routing import Route
+
+DAY = 24 * 60 * 60
+session_ids = count(1)
+
+
+async def login(request):
+    answer = json.loads((await login_request(request)).body)
+    session = answer["data"]
+    session |= {"masterToken": session["token"], "sessionId": next(session_ids)}
+    session |= {"validityInSeconds": DAY, "masterValidityInSeconds": DAY}
+    return JSONResponse(answer)
+
+
+async def query(request):
+    """Faults of the emulator become SQL errors, since the connector answers status 500 by trying again and again."""
+    try:
+        answer = json.loads((await query_request(request)).body)
+    except Exception as error:
+        answer = {"success": False, "data": None, "code": "261000", "message": repr(error)}
+    data = answer["data"] = answer["data"] or {"sqlState": "XX000"}
+    if "stageInfo" in data:
+        # The connector refuses a stage with no region, and an upload here that must not overwrite.
+        data["stageInfo"]["region"], data["overwrite"] = "local", True
+    return JSONResponse(answer)
+
+
+def execute_with_cause(*arguments, execute=FakeSnowflakeCursor.execute, **options):
+    try:
+        return execute(*arguments, **options)
+    except duckdb.Error as error:
+        raise ProgrammingError(msg=str(error), errno=100000, sqlstate="22000") from error
+
+
+def timestamps_with_nulls(column, encode=arrow.timestamp_to_sf_struct):
+    column = column.combine_chunks()
+    encoded = encode(column.fill_null(pa.scalar(0, column.type)))
+    return pa.StructArray.from_arrays(encoded.flatten(), fields=list(encoded.type), mask=column.is_null())
+
+
+FakeSnowflakeCursor.execute = execute_with_cause
+arrow.timestamp_to_sf_struct = timestamps_with_nulls
+
+# Snowflake sums numbers exactly, where the emulator would make them floats first.
+transforms = import_module("fakesnow.transforms.transforms")
+transforms._NUMERIC_ONLY_AGGS = tuple(kind for kind in transforms._NUMERIC_ONLY_AGGS if kind is not exp.Sum)
+
+shared_fs.duck_conn.execute("SET GLOBAL autoinstall_known_extensions = false")
+mended = [
+    Route("/session/v1/login-request", login, methods=["POST"]),
+    Route("/queries/v1/query-request", query, methods=["POST"]),
+]
+uvicorn.run(Starlette(routes=mended + routes), host="127.0.0.1", port=int(sys.argv[1]), log_level="warning")
