@@ -56,6 +56,8 @@ def timestamps_with_nulls(column, encode=arrow.timestamp_to_sf_struct):
 
 
 FakeSnowflakeCursor.execute = execute_with_cause
+# The emulator would take $name for a session variable inside a text literal too.
+FakeSnowflakeCursor._inline_variables = lambda self, sql: sql
 arrow.timestamp_to_sf_struct = timestamps_with_nulls
 
 # Snowflake sums numbers exactly, where the emulator would make them floats first.
