@@ -2,8 +2,10 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -21,11 +23,14 @@ from loadstone.project import Project, Settings
 _SCHEME = "airflow://"
 
 
-def dag(path: Folder, dag_id: str | None = None, *, warehouse: str | None = None, **options: Any) -> DAG:
+def dag(
+    path: Folder, dag_id: str | None = None, *, env: str | None = None, warehouse: str | None = None, **options: Any
+) -> DAG:
     """A task for each table, and a summary. `options` go to `DAG`, and override what the project says."""
     root = Path(path).absolute()
-    settings = Settings.read(root).at_warehouse(warehouse)
-    project, name = Project(root, settings), dag_id or _identifier(root.name)
+    settings = Settings.read(root, env, warehouse)
+    project, name = Project(root, settings), dag_id or _identifier(f"{root.name}_{env}" if env else root.name)
+    opened = partial(loadstone.open, root, env=env, warehouse=warehouse)
     # Runs take turns at the warehouse anyway, and intervals should go in order.
     defaults = {"max_active_runs": 1, "default_args": {"retries": 2}, "tags": ["loadstone"], **_timing(project)}
     with DAG(name, **defaults | options) as built:
@@ -33,8 +38,8 @@ def dag(path: Folder, dag_id: str | None = None, *, warehouse: str | None = None
         for table in (project.tables[each] for each in project.order):
             details: dict[str, Any] = {"owner": table.owner} if table.owner else {}
             asset = Asset(name=f"{name}.{table.name}", uri=f"loadstone://{name}/{quote(table.name)}")
-            load = task(task_id=_identifier(table.name), outlets=[asset], doc_md=table.description, **details)(_load)
-            tasks[table.name] = load(str(root), warehouse, table.name)
+            as_task = task(task_id=_identifier(table.name), outlets=[asset], doc_md=table.description, **details)
+            tasks[table.name] = as_task(_loader(opened, table.name))()
             for parent in project.parents(table.name):
                 tasks[parent] >> tasks[table.name]
         summary = task(task_id="summary", trigger_rule="all_done", retries=0)(_summarise)(list(map(_identifier, tasks)))
@@ -56,7 +61,16 @@ def _timing(project: Project) -> dict[str, Any]:
     }
 
 
-def _load(root: str, url: str | None, table: str) -> None:
+def _loader(opened: Callable[[], Warehouse], table: str) -> Callable[[], None]:
+    """A task with no arguments, since Airflow would render them as templates, and show them, passwords too."""
+
+    def load() -> None:
+        _load(opened, table)
+
+    return load
+
+
+def _load(opened: Callable[[], Warehouse], table: str) -> None:
     context = get_current_context()
     dag_run, start, end = context["dag_run"], context.get("data_interval_start"), context.get("data_interval_end")
     span = None
@@ -64,7 +78,7 @@ def _load(root: str, url: str | None, table: str) -> None:
         is_rerun = dag_run.run_type == "backfill" or bool(dag_run.clear_number)
         span = Span(start + timedelta(microseconds=1), end, again=is_rerun, by_end=True)
     try:
-        warehouse = _connected(loadstone.open(root, warehouse=url))
+        warehouse = _connected(opened())
         result = replace(warehouse, run_id=context["run_id"]).run(table, span=span)
     except LoadstoneError as error:
         raise _failure(error.exit_code, str(error)) from None

@@ -232,10 +232,10 @@ class Warehouse:
         return closing(engine)
 
 
-def open(path: Folder = ".", *, warehouse: str | None = None) -> Warehouse:
-    """Open the project in a folder. `warehouse` is a URL that overrides the project's."""
+def open(path: Folder = ".", *, env: str | None = None, warehouse: str | None = None) -> Warehouse:
+    """Open the project in a folder. `env` is one of its `environments`, and `warehouse` overrides its URL."""
     root = Path(path).absolute()
-    return Warehouse(root, Settings.read(root).at_warehouse(warehouse))
+    return Warehouse(root, Settings.read(root, env, warehouse))
 
 
 def load(
@@ -275,8 +275,8 @@ def init(path: Folder = ".", *, source: Folder | None = None) -> list[str]:
 def demo(path: Folder = "loadstone-demo") -> Iterator[tuple[scaffold.Act, RunResult, Warehouse]]:
     """Build a small shop in a new folder, and run it as each day's deliveries arrive."""
     for act in scaffold.demo(Path(path)):
-        # Never the warehouse of the environment, which may be a real one.
-        warehouse = open(path, warehouse=Settings().warehouse)
+        # Never the warehouse that a variable names, which may be a real one.
+        warehouse = open(path, env="", warehouse=Settings().warehouse)
         yield act, warehouse.run(at=act.at), warehouse
 
 

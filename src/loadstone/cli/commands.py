@@ -2,6 +2,7 @@
 
 import functools
 import os
+import shlex
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -44,6 +45,7 @@ def verb(command: Command) -> click.Command:
     @click.option(
         "--project", type=click.Path(path_type=Path), default=".", metavar="DIR", help="The project's folder."
     )
+    @click.option("--env", metavar="NAME", help="One of the project's environments, instead of LOADSTONE_ENV.")
     @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
     @functools.wraps(command)
     def guarded(**options: Any) -> None:
@@ -80,8 +82,12 @@ def on_warehouse(command: Command) -> Command:
 
     @click.option("--warehouse", metavar="URL", help="Use this warehouse instead of the project's.")
     @functools.wraps(command)
-    def opened(project: Path, warehouse: str | None, **options: Any) -> Any:
-        return command(loadstone.open(project, warehouse=warehouse), **options)
+    def opened(project: Path, env: str | None, warehouse: str | None, **options: Any) -> Any:
+        code = command(loadstone.open(project, env=env, warehouse=warehouse), **options)
+        if env and code:
+            # A command that a message suggests would otherwise go to another warehouse.
+            show.error(f"This was the environment {env}. Give --env {shlex.quote(env)} to the next command too.")
+        return code
 
     return opened
 
@@ -122,7 +128,7 @@ def _print(name: str, found: list[Any], as_json: bool, as_text: Callable[[Any], 
 @verb
 @click.argument("folder", required=False, type=click.Path(file_okay=False, path_type=Path), metavar="[DIR]")
 @click.option("--from", "source", metavar="FILE|URL", help="Draft tables from this file or database.")
-def init(folder: Path | None, project: Path, source: str | None, as_json: bool) -> int:
+def init(folder: Path | None, project: Path, source: str | None, as_json: bool, **_: Any) -> int:
     """Start a project."""
     _print("files", loadstone.init(folder or project, source=source), as_json, show.created)
     return 0
@@ -130,7 +136,7 @@ def init(folder: Path | None, project: Path, source: str | None, as_json: bool) 
 
 @verb
 @click.argument("folder", required=False, type=click.Path(file_okay=False, path_type=Path), metavar="[DIR]")
-def demo(folder: Path | None, project: Path, as_json: bool) -> int:
+def demo(folder: Path | None, project: Path, as_json: bool, **_: Any) -> int:
     """Build and run a small shop, with late, repeated and bad deliveries."""
     folder = folder or (Path("loadstone-demo") if project == Path() else project)
     loads = []

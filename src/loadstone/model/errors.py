@@ -1,6 +1,6 @@
 """What can go wrong, each with its exit code."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 
@@ -69,13 +69,6 @@ def nearest(name: str, valid: Iterable[str]) -> str:
     if close := get_close_matches(name.lower(), names, n=1):
         return f"Did you mean {close[0]}?"
     return f"Choose from: {', '.join(names[:20])}{', ...' if len(names) > 20 else '.'}" if names else ""
-
-
-def place(file: str, lines: Mapping[str, int], path: str) -> str:
-    """`FILE:LINE` of a key, given by its dotted path, or of the nearest key above it."""
-    while path and path not in lines:
-        path = path.rpartition(".")[0]
-    return f"{file}:{lines.get(path, 1)}" if lines else file
 
 
 def plural(count: int, noun: str) -> str:

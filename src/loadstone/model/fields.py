@@ -25,6 +25,10 @@ class Declared(BaseModel):
     # Building validators on first use keeps start-up short for the parts that a project does not have.
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, coerce_numbers_to_str=True)
 
+    @classmethod
+    def written_keys(cls) -> set[str]:
+        return {info.alias or name for name, info in cls.model_fields.items()}
+
 
 @dataclass(frozen=True)
 class Limit:
@@ -78,7 +82,7 @@ class Unquoted(str):
 def _typed(value: Any) -> Any:
     """Numbers and booleans are typed only where that keeps them as they were written, unlike 007."""
     if isinstance(value, dict):
-        return {key: _typed(item) for key, item in value.items()}
+        return {str(key): _typed(item) for key, item in value.items()}
     if isinstance(value, list):
         return list(map(_typed, value))
     if isinstance(value, Unquoted) and re.fullmatch(r"true|false|-?(0|[1-9]\d*)(\.\d+)?", value):

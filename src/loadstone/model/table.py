@@ -1,15 +1,17 @@
 """A table, as declared."""
 
+import re
 from datetime import date
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, PlainValidator, SerializeAsAny
+from pydantic import Field, InstanceOf, PlainValidator, SerializeAsAny
 
 from loadstone.model.checks import CHECKS, Check
-from loadstone.model.errors import nearest, place
+from loadstone.model.errors import nearest
 from loadstone.model.fields import Bound, Declared, Limit, Moment, Name, Names, Pairs, TableName, TableNames, Texts
 from loadstone.model.schedule import Schedule
 from loadstone.model.source import Database, Files, Pin, Python
+from loadstone.model.written import Written
 
 Kind = Literal["table", "upsert", "history", "append", "view", "calendar"]
 
@@ -46,17 +48,28 @@ def _check(value: Any) -> Check:
     return CHECKS[keywords[0]].model_validate({**value, "written": written})
 
 
+def source_model(value: Any) -> type[Files | Database | Python]:
+    """Which sort of source a `from`, or a part of one, is written for."""
+    keys = value.keys() if isinstance(value, dict) else set()
+    if "python" in keys or "files" in keys:
+        return Python if "python" in keys else Files
+    return Database if keys & Database.model_fields.keys() else Python if keys & Python.model_fields.keys() else Files
+
+
 def _source(value: Any) -> Files | Database | Python | None:
-    if isinstance(value, dict) and "python" in value:
-        return Python.model_validate(value)
-    is_database = isinstance(value, dict) and "files" not in value and value.keys() & Database.model_fields.keys()
-    return None if value is None else (Database if is_database else Files).model_validate(value)
+    return None if value is None else source_model(value).model_validate(value)
 
 
 def _flow(value: Any) -> str:
     if isinstance(value, dict):
         return "{" + ", ".join(f"{key}: {_flow(item)}" for key, item in value.items()) + "}"
     return f"[{', '.join(map(_flow, value))}]" if isinstance(value, list | tuple) else " ".join(str(value).split())
+
+
+def _without_gaps(query: str) -> str:
+    """Without the blank lines that stand in for its header, whose length is no part of a definition."""
+    end = next(re.finditer(r"(?:\s+|--.*|/\*(?s:.*?)\*/)*", query)).end()
+    return "\n".join([*filter(str.strip, query[:end].splitlines()), query[end:].rstrip()])
 
 
 class Declaration(Declared):
@@ -113,9 +126,8 @@ class Table(Declaration):
     query: str | None = None
     by_interval: bool = False
     """Whether its source runs once for each interval of its schedule."""
-    file: str = ""
-    lines: dict[str, int] = {}
-    """The line of each key, by its dotted path: `lookups.segment.by`."""
+    written: InstanceOf[Written] = Written()
+    """Its keys with their places, once defaults and `for_each` are applied."""
     uses: dict[str, frozenset[str]] = {}
     """The columns that each key names, by its dotted path, whether as a list or inside SQL."""
 
@@ -130,7 +142,12 @@ class Table(Declaration):
         return cls(name=name, **keys)
 
     def place(self, *path: object) -> str:
-        return place(self.file or self.name, self.lines, ".".join(map(str, path)))
+        """`FILE:LINE` of a key, given by its path, dotted or not, or of the nearest key above it."""
+        return self.written.place(".".join(map(str, path)).split("."), self.name) or self.name
+
+    @property
+    def file(self) -> str:
+        return self.written.file
 
     @property
     def files(self) -> Files | None:
@@ -208,6 +225,11 @@ class Table(Declaration):
 
     @property
     def definition(self) -> dict[str, Any]:
-        """What is declared, as JSON, apart from where it is written."""
-        declared = self.model_dump(mode="json", exclude_unset=True, exclude={"name", "file", "lines", "uses"})
-        return declared | {"kind": self.kind, "delivers": "snapshots" if self.snapshots else "changes"}
+        """What is declared, as JSON, apart from where and in which order it is written."""
+        declared = self.model_dump(mode="json", exclude_unset=True, exclude={"name", "written", "uses"})
+        for key in declared.keys() & {"columns", "computed", "lookups", "grants", "unknown_row"}:
+            declared[key] = dict(sorted(declared[key].items())) if isinstance(declared[key], dict) else declared[key]
+        if self.checks:
+            declared["checks"].sort(key=lambda check: (check["written"], str(check)))
+        delivers = "snapshots" if self.snapshots else "changes"
+        return declared | {"query": self.query and _without_gaps(self.query), "kind": self.kind, "delivers": delivers}

@@ -1,32 +1,47 @@
-"""YAML as it was written, with the line of every key."""
+"""YAML as it was written, with the place of every key."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any
 
-from pydantic import BaseModel, ValidationError
-from pydantic_core import ErrorDetails
-from ruamel.yaml import YAML, MappingNode, Node, SequenceNode
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
+import yaml
 
-from loadstone.model.checks import CHECKS
-from loadstone.model.errors import ProjectError, nearest, place
+from loadstone.model.errors import ProjectError
 from loadstone.model.fields import Unquoted
+from loadstone.model.written import Key, Written
 
-Model = TypeVar("Model", bound=BaseModel)
+_MOST_BYTES = 10_000_000
+_MOST_LEVELS = 50
+_NULLS = ("", "~", "null", "Null", "NULL")
 
-_MAX_VALUES = 100_000
-_NULL, _MERGE = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
-_EXPECTED = {
-    "dict_type": "a mapping, such as {name: value}",
-    "model_type": "a mapping, such as {name: value}",
-    "tuple_type": "a list, such as [a, b]",
-    "string_type": "text; put it in quotes if it has brackets or a colon",
-}
+
+@dataclass
+class Allowance:
+    """How large YAML may get once it is written out in full. A few aliases can stand for billions of values."""
+
+    way_out: str
+    most_values: int = 100_000
+    values: int = 0
+    characters: int = 0
+
+    def spend(self, value: Any, level: int, place: str) -> None:
+        self.values += 1
+        self.characters += len(value) if isinstance(value, str) else 0
+        if level > _MOST_LEVELS:
+            raise ProjectError(f"{place}: nested over {_MOST_LEVELS} levels deep. Close the brackets, or nest less.")
+        if self.values > self.most_values or self.characters > _MOST_BYTES:
+            limit = f"{self.most_values:,} values" if self.values > self.most_values else f"{_MOST_BYTES // 10**6} MB"
+            raise ProjectError(f"{place}: over {limit}, {self.way_out}")
+        if isinstance(value, dict | list):
+            for inner in [*value, *value.values()] if isinstance(value, dict) else value:
+                self.spend(inner, level + 1, place)
 
 
 def read_text(root: Path, file: str) -> str:
     try:
+        if (root / file).stat().st_size > _MOST_BYTES:
+            raise ProjectError(f"{file}:1: over {_MOST_BYTES // 10**6} MB. Keep data in a file that `from` names.")
         return (root / file).read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object[: error.start].count(b"\n") + 1
@@ -35,98 +50,86 @@ def read_text(root: Path, file: str) -> str:
         raise ProjectError(f"{file}: {error.strerror}.") from None
 
 
-@dataclass
-class Document:
-    """A mapping whose scalars are all text or None, so that `NO` and `007` stay as they are."""
+def parse(text: str, file: str) -> Written:
+    try:
+        return _Builder(yaml.parse(text, yaml.CBaseLoader), file).document()
+    except yaml.MarkedYAMLError as error:
+        raise ProjectError(
+            f"{file}:{error.problem_mark.line + 1}: not valid YAML: {error.problem}. Indent with spaces, and put "
+            "quotes around a value that "
+            "has a colon, starts with a bracket or *, or has a bracket or comma inside {...}."
+        ) from None
+    except yaml.reader.ReaderError as error:
+        line = text.encode()[: error.position].count(b"\n") + 1
+        raise ProjectError(f"{file}:{line}: not valid YAML: {error.reason}. Remove {chr(error.character)!a}.") from None
 
-    file: str
-    values: dict[str, Any] = field(default_factory=dict)
-    lines: dict[str, int] = field(default_factory=dict)
 
-    @classmethod
-    def parse(cls, text: str, file: str) -> "Document":
-        document = cls(file)
-        try:
-            node = YAML(typ="safe", pure=True).compose(text)
-            values = None if node is None else document._value(node, ())
-        except MarkedYAMLError as error:
-            mark = error.problem_mark or error.context_mark
-            raise ProjectError(
-                f"{file}:{mark.line + 1}: not valid YAML: {error.problem}. Indent with spaces, and put quotes "
-                "around a value that has a colon, starts with a bracket or *, or has a bracket or comma inside {...}."
-            ) from None
-        except (YAMLError, RecursionError) as error:
-            raise ProjectError(f"{file}:1: not valid YAML: {str(error).splitlines()[0]}.") from None
-        if not isinstance(values, dict | None):
-            raise ProjectError(f"{file}:{node.start_mark.line + 1}: expected lines of `key: value`.")
-        document.values = values or {}
-        return document
+class _Builder:
+    """Builds values from the parser's events, as a loader would type `NO` and `007`, and heed no limit."""
 
-    def _value(self, node: Node, path: tuple[object, ...]) -> Any:
-        self.lines.setdefault(".".join(map(str, path)), node.start_mark.line + 1)
-        if len(self.lines) > _MAX_VALUES:
-            raise ProjectError(f"{self.file}:1: over {_MAX_VALUES:,} values, counting those of aliases.")
-        if isinstance(node, SequenceNode):
-            return [self._value(item, (*path, index)) for index, item in enumerate(node.value)]
-        if not isinstance(node, MappingNode):
-            return None if node.tag == _NULL else node.value if getattr(node, "style", None) else Unquoted(node.value)
+    def __init__(self, events: Iterator[Any], file: str) -> None:
+        self._events, self._file = events, file
+        self._anchors: dict[str, Any] = {}
+        self._allowance = Allowance("with what its aliases stand for. Keep long lists in a table of their own.")
+
+    def document(self) -> Written:
+        written = None
+        for event in (event for event in self._events if isinstance(event, yaml.NodeEvent)):
+            if (values := self._value(event, 0)) is None:
+                continue
+            if written:
+                raise self._error(event, "a second document starts here. Remove the `---` above.")
+            if not isinstance(values, dict):
+                raise self._error(event, "expected lines of `key: value`.")
+            written = Written(self._file, values, event.start_mark.line + 1)
+        return written or Written(self._file, {}, 1)
+
+    def _value(self, event: Any, level: int) -> Any:
+        place = f"{self._file}:{event.start_mark.line + 1}"
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                raise self._error(event, "an alias needs its anchor above. Put quotes around text that starts with *.")
+            self._allowance.spend(self._anchors[event.anchor], level, place)
+            return self._anchors[event.anchor]
+        if event.tag not in (None, "tag:yaml.org,2002:str"):
+            raise self._error(event, "put quotes around a value that starts with !.")
+        self._allowance.spend(getattr(event, "value", None), level, place)
+        value: Any
+        if isinstance(event, yaml.ScalarEvent):
+            is_plain = not (event.style or event.tag)
+            value = event.value if not is_plain else None if event.value in _NULLS else Unquoted(event.value)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = [self._value(item, level + 1) for item in self._within()]
+        else:
+            value = self._mapping(level + 1)
+        if event.anchor:
+            self._anchors[event.anchor] = value
+        return value
+
+    def _mapping(self, level: int) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
-        merged: dict[str, Any] = {}
-        for key, item in node.value:
-            line = key.start_mark.line + 1
-            if not isinstance(key.value, str):
-                raise ProjectError(f"{self.file}:{line}: put quotes around a value that starts with a bracket.")
-            if key.value.count(")") > key.value.count("("):
-                raise ProjectError(
-                    f"{self.file}:{line}: a comma splits the value before {key.value!r}. Put it in quotes."
-                )
-            if key.value in mapping:
-                raise ProjectError(f"{self.file}:{line}: {key.value} is given twice. Keep one.")
-            self.lines[".".join(map(str, (*path, key.value)))] = line
-            value = self._value(item, (*path, key.value))
-            if key.tag == _MERGE and isinstance(value, dict):
-                merged |= value
-            else:
-                mapping[key.value] = value
-        return merged | mapping
+        for event in self._within():
+            key = self._value(event, level) or getattr(event, "value", None)
+            if not isinstance(key, str):
+                raise self._error(event, "put quotes around a value that starts with a bracket.")
+            if key.count(")") > key.count("("):
+                raise self._error(event, f"a comma splits the value before {key!r}. Put it in quotes.")
+            if key in mapping:
+                raise self._error(event, f"{key} is given twice. Keep one.")
+            value = self._value(first := next(self._events), level)
+            is_blank = value is None and getattr(first, "value", None) == ""
+            mapping[Key.at(key, self._file, event.start_mark.line + 1, is_blank)] = value
+        shared = mapping.get("<<")
+        merged: list[Any] = shared if isinstance(shared, list) else [shared]
+        if all(isinstance(each, dict) for each in merged):
+            mapping.pop("<<", None)
+            for each in merged:
+                mapping = {key: value for key, value in each.items() if key not in mapping} | mapping
+        return mapping
 
-    def validate(self, model: type[Model]) -> Model:
-        try:
-            return model.model_validate(self.values)
-        except ValidationError as error:
-            problems = {self._place(detail["loc"]): _explain(detail, model) for detail in reversed(error.errors())}
-            raise ProjectError("\n".join(f"{at}: {text}" for at, text in reversed(problems.items()))) from None
+    def _within(self) -> Iterator[Any]:
+        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
+            yield event
 
-    def _place(self, path: tuple[object, ...]) -> str:
-        return place(self.file, self.lines, ".".join(map(str, path)))
-
-
-def _explain(detail: ErrorDetails, model: type[BaseModel]) -> str:
-    path = [part for part in detail["loc"] if isinstance(part, str)]
-    name = ".".join(path)
-    if detail["type"] == "extra_forbidden":
-        return f"unknown key {name}. {nearest(path[-1], _keys_beside(model, path))}"
-    if detail["type"] == "missing":
-        return f"{name} is missing."
-    if detail["type"] == "literal_error":
-        options = detail["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
-        return f"{name} cannot be {detail['input']}. {nearest(str(detail['input']), options)}"
-    if detail["type"] in _EXPECTED:
-        return f"{name} must be {_EXPECTED[detail['type']]}."
-    return f"{name}: {detail['msg'].removeprefix('Value error, ').rstrip('.')}.".replace("?.", "?")
-
-
-def _keys_beside(model: type[BaseModel], path: list[str]) -> set[str]:
-    """The keys that are valid where an unknown one stands."""
-    models: list[type[BaseModel]] = [model]
-    for part in path[:-1]:
-        fields = [info for model in models for name, info in model.model_fields.items() if part in (name, info.alias)]
-        inner = [inner for info in fields for inner in _models_in(info.annotation)]
-        models = list(CHECKS.values()) if part == "checks" else inner or models
-    return {info.alias or name for model in models for name, info in model.model_fields.items()} - {"written"}
-
-
-def _models_in(annotation: Any) -> list[type[BaseModel]]:
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        return [annotation]
-    return [model for argument in get_args(annotation) for model in _models_in(argument)]
+    def _error(self, event: Any, problem: str) -> ProjectError:
+        return ProjectError(f"{self._file}:{event.start_mark.line + 1}: {problem}")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from loadstone.model.checks import BadRows
 from loadstone.model.errors import ProjectError, nearest
 from loadstone.model.table import Table
-from loadstone.project.declarations import read_tables
+from loadstone.project.files import read_tables
 from loadstone.project.settings import Settings
 
 if TYPE_CHECKING:

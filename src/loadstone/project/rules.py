@@ -4,15 +4,14 @@ from collections.abc import Iterator
 
 from loadstone.model import hidden
 from loadstone.model.errors import ProjectError
-from loadstone.model.table import Table
+from loadstone.model.table import Declaration, Table
 
 Problems = Iterator[tuple[str, str]]
 
 _ANY_KIND = {
     "name",
     "query",
-    "file",
-    "lines",
+    "written",
     "uses",
     "kind",
     "description",
@@ -29,6 +28,7 @@ _STORED = {
     *_DESIGN,
 }
 _KEYED = {"key", "nullable_key", "version", "deleted", "ties", "surrogate", "unknown_row"}
+_DECIDED_BY_STREAMS = {"version", "ties"}
 _KEYS_OF_KIND = {
     "table": _STORED | _KEYED,
     "upsert": _STORED | _KEYED | {"mutable"},
@@ -42,7 +42,18 @@ _KEYS_OF_KIND = {
 def enforce(table: Table) -> None:
     for rule in (_name, _keys_fit_kind, _database, _source_fits_kind, _keys, _added_columns):
         for path, problem in rule(table):
+            key = table.written.key(path.split(".")[:1])
+            if key and key.file != table.file:
+                problem += f" `{key}: null` in {table.file} would leave this default out."
             raise ProjectError(f"{table.place(path)}: {problem}")
+
+
+def inapplicable(table: Table) -> set[str]:
+    """The keys that mean nothing for a table such as this, so that it does not take them from `defaults`."""
+    keys = Declaration.model_fields.keys() - _ANY_KIND - _KEYS_OF_KIND[table.kind]
+    if table.database and table.database.cdc:
+        keys |= _DECIDED_BY_STREAMS
+    return keys | {"delivers"} if table.is_derived else keys
 
 
 def _name(table: Table) -> Problems:
@@ -79,7 +90,7 @@ def _database(table: Table) -> Problems:
             "a cursor or a stream delivers only changes, and all other rows would be dropped. "
             "Use kind upsert or history, with no `delivers`.",
         )
-    for key in sorted(table.model_fields_set & {"version", "ties"} if source.cdc else ()):
+    for key in sorted(table.model_fields_set & _DECIDED_BY_STREAMS if source.cdc else ()):
         yield key, f"{key} does not apply to `cdc`, whose rows are in the order of their commits. Remove it."
 
 

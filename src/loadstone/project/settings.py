@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,11 @@ from pydantic import Field, field_validator, model_validator
 from loadstone.model.errors import ProjectError, nearest
 from loadstone.model.fields import Declared, Duration, with_variables
 from loadstone.model.schedule import Schedule
-from loadstone.project.document import Document, read_text
+from loadstone.model.table import Declaration
+from loadstone.model.written import Key, Written
+from loadstone.project.document import parse, read_text
+from loadstone.project.layers import Keys, laid_over
+from loadstone.project.validation import require_known_keys, validate
 from loadstone.sql.dialects import dialect_of
 
 FILE = "loadstone.yml"
@@ -36,7 +41,12 @@ class Settings(Declared):
     memory: str = "2GiB"
     connections: dict[str, Connection] = {}
     schedule: Schedule | None = None
-    on_failure: str | None = None
+    on_failure: str | None = Field(None, repr=False)
+    defaults: dict[str, Keys | None] | None = Field(None, repr=False)
+    environments: dict[str, Keys | None] | None = Field(None, repr=False)
+
+    _written: Written = Written(FILE)
+    _patterns: list[tuple[Key, Keys]] = []
 
     @field_validator("timezone")
     @classmethod
@@ -55,19 +65,57 @@ class Settings(Declared):
         return size
 
     @classmethod
-    def read(cls, root: Path) -> "Settings":
+    def read(cls, root: Path, env: str | None = None, warehouse: str | None = None) -> "Settings":
+        """What is asked for by an argument outranks what a variable asks for, which outranks the file."""
         if not (root / FILE).is_file():
             raise ProjectError(f"{root} has no {FILE}. Give --project DIR, or start a project with `loadstone init`.")
-        return Document.parse(read_text(root, FILE), FILE).validate(cls)
+        base = parse(read_text(root, FILE), FILE)
+        known = validate(base, cls).environments or {}
+        # All are validated, so that a slip does not wait for production.
+        overlays = {name: base.values["environments"][name] or {} for name in known}
+        choices = {"": cls._under(base, {})} | {name: cls._under(base, keys) for name, keys in overlays.items()}
+        name = os.environ.get("LOADSTONE_ENV", "") if env is None else env
+        if name not in choices:
+            hint = nearest(name, known) or "Add it under `environments`."
+            asker = ", which LOADSTONE_ENV names" * (env is None)
+            raise ProjectError(f"{base.place(['environments'])}: there is no environment {name}{asker}. {hint}")
+        if env and not warehouse and "warehouse" in overlays[env]:
+            warehouse = choices[name]._own_warehouse()
+        return choices[name].at_warehouse(warehouse)
+
+    @classmethod
+    def _under(cls, base: Written, overlay: Keys) -> "Settings":
+        for key in overlay.keys() & {"environments"}:
+            raise ProjectError(f"{Written(FILE, overlay).place([key])}: an environment has no environments of its own.")
+        validate(Written(FILE, {key: overlay[key] for key in overlay if key == "defaults"}), cls)
+        written = replace(base, values=laid_over(base.values, overlay, cls.written_keys()))
+        settings = validate(written, cls)
+        settings._written = written
+        settings._patterns = [
+            (pattern, keys or {})
+            for each in (base.values, overlay)
+            for pattern, keys in (each.get("defaults") or {}).items()
+        ]
+        for _, keys in settings._patterns:
+            require_known_keys(Written(FILE, keys), Declaration)
+        return settings
 
     @classmethod
     def of(cls, **keys: str) -> "Settings":
-        return Document("loadstone.load", dict(keys)).validate(cls)
+        return validate(Written("loadstone.load", dict(keys)), cls)
+
+    @property
+    def patterns(self) -> list[tuple[Key, Keys]]:
+        """The patterns of `defaults` as they are written, and then those of the environment."""
+        return self._patterns
 
     def at_warehouse(self, override: str | None) -> "Settings":
-        """These settings with the warehouse that an argument or the environment names instead, if one does."""
-        url = override or os.environ.get("LOADSTONE_WAREHOUSE") or with_variables(self.warehouse, FILE)
+        """These settings with the warehouse that an argument or a variable names instead, if one does."""
+        url = override or os.environ.get("LOADSTONE_WAREHOUSE") or self._own_warehouse()
         return self.model_copy(update={"warehouse": url})
+
+    def _own_warehouse(self) -> str:
+        return with_variables(self.warehouse, self._written.place(["warehouse"]))
 
     def with_urls(self, convert: Callable[[str], str]) -> "Settings":
         connections = {
@@ -79,8 +127,8 @@ class Settings(Declared):
         """A connection's URL and password. Its variables need to be set only now."""
         if name not in self.connections:
             raise ProjectError(f"{FILE} has no connection {name}. {nearest(name, self.connections)}".strip())
-        connection = self.connections[name]
-        return with_variables(connection.url, FILE), connection.password and with_variables(connection.password, FILE)
+        connection, place = self.connections[name], self._written.place(["connections", name])
+        return with_variables(connection.url, place), connection.password and with_variables(connection.password, place)
 
     @property
     def dialect(self) -> str:

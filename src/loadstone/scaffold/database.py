@@ -9,7 +9,7 @@ from loadstone.intake import databases
 from loadstone.intake.databases.server import Relation, Server
 from loadstone.model.errors import EngineError, ProjectError
 from loadstone.model.types import is_time, snake_case
-from loadstone.project.document import Document
+from loadstone.project.document import parse
 from loadstone.project.settings import FILE
 from loadstone.scaffold.scalars import scalar
 
@@ -56,7 +56,7 @@ def _declaration(server: Server, connection: str, relation: Relation) -> str:
 
 def _with_connection(settings: str, name: str, url: str) -> str:
     """The password is left to the environment."""
-    if name in (Document.parse(settings, FILE).values.get("connections") or ()):
+    if name in (parse(settings, FILE).values.get("connections") or ()):
         return settings
     bare = _PASSWORD.sub(lambda found: found[1] or "", url).rstrip("?&")
     entry = [f"{scalar(name)}:", f"  url: {json.dumps(bare)}"]

@@ -1,28 +1,24 @@
 """What a table's declaration says."""
 
 import json
-from io import StringIO
 from pathlib import Path
 
-from ruamel.yaml import YAML
+import yaml
 
 from loadstone.explain.report.secrets import MASK
 from loadstone.model.source import Python
 from loadstone.model.table import Table
-from loadstone.project.document import Document, read_text
+from loadstone.project.document import read_text
 
 
 def definition(root: Path, table: Table) -> str:
     """Its file as written. That of a function with arguments is written anew, without their values or comments."""
-    text = read_text(root, table.file)
-    if not (isinstance(table.source, Python) and table.source.args):
-        return text
+    if not (isinstance(table.source, Python) and (table.source.args or "{" in table.file)):
+        return read_text(root, table.file)
     # JSON makes plain text of the subclasses that YAML would not write.
-    keys = json.loads(json.dumps(Document.parse(text, table.file).values))
-    written, yaml = StringIO(), YAML()
-    yaml.default_flow_style = None
-    yaml.dump(keys | {"from": keys["from"] | {"args": dict.fromkeys(table.source.args, MASK)}}, written)
-    return written.getvalue()
+    keys = json.loads(json.dumps(table.written.values))
+    keys["from"]["args"] = dict.fromkeys(table.source.args, MASK)
+    return str(yaml.safe_dump(keys, default_flow_style=None, sort_keys=False, allow_unicode=True))
 
 
 def source(table: Table) -> str:
