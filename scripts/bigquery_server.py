@@ -1,5 +1,7 @@
-"""bqemulator, with two of its departures from BigQuery mended. scripts/emulator runs it."""
+"""bqemulator, with some of its departures from BigQuery mended. scripts/emulator runs it."""
 
+import re
+from functools import partial
 from pathlib import Path
 
 import duckdb
@@ -9,6 +11,7 @@ from bqemulator.catalog.ddl_sync import sync_created_table, sync_dropped_object
 from bqemulator.cli import main
 from bqemulator.jobs import executor
 from bqemulator.scripting import interpreter
+from bqemulator.sql.rewriter import information_schema
 from sqlglot import exp
 from sqlglot.generators.duckdb import DuckDBGenerator
 
@@ -27,7 +30,19 @@ def sync_table(sql, project, context):
     sync_created_table(f"CREATE TABLE {table.sql('bigquery')} (any_name INT64)", project, context)
 
 
+def expand_region(view, expand, sql, project, catalog):
+    """The emulator takes a region for an empty dataset, where BigQuery lists all datasets in it."""
+    datasets = [dataset.dataset_id for dataset in catalog.list_datasets(project)] or ["none"]
+    union = " UNION ALL ".join(f"SELECT * FROM `{name}`.INFORMATION_SCHEMA.{view}" for name in datasets)
+    region = rf"(`?[\w-]+`?\.)?`?region-[\w-]+`?\.INFORMATION_SCHEMA\.{view}\b`?"
+    return expand(re.sub(region, f"({union})", sql, flags=re.IGNORECASE), project, catalog)
+
+
 executor.sync_created_table = interpreter.sync_created_table = sync_table
+
+for view in ("tables", "columns"):
+    function = f"expand_information_schema_{view}"
+    setattr(information_schema, function, partial(expand_region, view, getattr(information_schema, function)))
 
 # Otherwise NUMERIC keeps 3 places of BigQuery's 9, and BIGNUMERIC 5 of its 38. DuckDB has 38 digits in all.
 for kind, scale in {exp.DType.DECIMAL: 9, exp.DType.BIGDECIMAL: 18}.items():
