@@ -265,7 +265,7 @@ def test_lines_are_physical_in_each_file(take):
         ("a.json", '[{"a": 1},\n{"a":', "a.json:2"),
         ("a.json", '[{"a": 1},\n{"a": 2}', "a.json:2"),
         ("a.jsonl", '{"a": 1, "a": 2}', "both the column a"),
-        ("a.xlsx", "PK", "CSV"),
+        ("a.xlsx", "PK", "not a sound xlsx"),
         ("a.bin", "a\n1\n", "`format`"),
         ("a.csv", "Order ID,orderId\n1,2\n", "both the column order_id"),
         ("a.csv", ",a\n0,1\n", "no name"),

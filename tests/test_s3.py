@@ -11,6 +11,7 @@ import boto3
 import pyarrow
 import pyarrow.parquet
 import pytest
+from test_reading_saved import workbook
 
 import loadstone
 from loadstone.intake.patterns import list_files
@@ -134,9 +135,10 @@ def test_formats_mix_and_a_reject_names_its_object(project, bucket, monkeypatch)
     pyarrow.parquet.write_table(pyarrow.table({"id": [3]}), parquet := io.BytesIO())
     bucket.put({"a.csv.gz": gzip.compress(b"id\n1\n\nx\n"), "c.parquet": parquet.getvalue()})
     bucket.put({"b.jsonl.zst": pyarrow.compress(b'{"id": 2}', "zstd", asbytes=True)})
+    bucket.put(workbook(s=[["id"], [4]]))
     declare(project, f"{bucket.url}/*", "kind: append\ncolumns: {id: int}\nmax_rejects: 1\n")
     project.run()
-    assert project.rows("select id from ods.t") == [(1,), (2,), (3,)]
+    assert project.rows("select id from ods.t") == [(1,), (2,), (3,), (4,)]
     assert project.rows("select delivery, line from _loadstone.rejects") == [(f"{bucket.url}/a.csv.gz", 4)]
     bucket.put({"d.parquet": "this is no Parquet file"})
     assert tempfile.gettempdir() not in project.run(exit_code=1).loads[-1].message

@@ -17,13 +17,16 @@ class Files(Declared):
     """A pattern of files, with whatever cannot be inferred about them."""
 
     files: str = Field(min_length=1)
-    format: Literal["csv", "tsv", "json", "jsonl", "parquet"] | None = None
+    format: Literal["csv", "tsv", "json", "jsonl", "parquet", "xlsx"] | None = None
+    sheet: str | None = None
+    header_line: int | None = Field(None, ge=1)
     delimiter: str | None = None
     encoding: str | None = None
     decimal: Literal[".", ","] = "."
+    thousands: Literal[",", ".", " ", "'"] | None = None
     date_format: str | None = None
     null_text: Texts = ()
-    trim: bool = False
+    trim: bool | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -40,6 +43,12 @@ class Files(Declared):
                 "Credentials come from the AWS configuration"
             )
         return written
+
+    @model_validator(mode="after")
+    def _has_two_signs(self) -> "Files":
+        if self.thousands == self.decimal:
+            raise ValueError(f"`thousands` and `decimal` are both {self.decimal!r}. Set `decimal` to the other sign")
+        return self
 
     @property
     def dated(self) -> bool:

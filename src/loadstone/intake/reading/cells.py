@@ -13,6 +13,7 @@ from loadstone.sql.text import literal, one_of
 
 DECIMAL = "DECIMAL"
 LOCAL_DATE = "local date"
+LOCAL_NUMBER = "local number"
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,7 @@ class Written(Cell):
 
     @property
     def number(self) -> str:
-        return f"translate({self.content}, ',.', '.,')" if self.options.decimal == "," else self.content
+        return spelling.as_number(self.content, self.options.decimal, self.options.thousands)
 
     @property
     def kind(self) -> str:
@@ -115,7 +116,8 @@ class Written(Cell):
         )
         return f"""CASE WHEN {matches(self.number, spelling.NUMBER)}
             THEN CASE WHEN {is_whole} THEN '{BIGINT}' ELSE '{DECIMAL}' END {others}
-            WHEN {matches(self.content, spelling.LOCAL_DATE)} THEN '{LOCAL_DATE}' ELSE '{TEXT}' END"""
+            WHEN {matches(self.content, spelling.LOCAL_DATE)} THEN '{LOCAL_DATE}'
+            WHEN {matches(self.number, spelling.LOCAL_NUMBER)} THEN '{LOCAL_NUMBER}' ELSE '{TEXT}' END"""
 
 
 class Token(Written):

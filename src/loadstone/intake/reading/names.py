@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
 from loadstone.engines.duckdb import DuckDB
+from loadstone.intake.reading.limits import require_few_columns
 from loadstone.intake.reading.scans import PART, Part, Scan
 from loadstone.model import hidden
 from loadstone.model.errors import nearest
@@ -18,6 +19,7 @@ class Names:
     def __init__(self, table: Table, expected: Collection[str]) -> None:
         self.of_header: dict[str, str | None] = {}
         """None for a header that is ignored, and the empty text for one that gives no name."""
+        self._all = set(expected)
         self._other_columns = table.other_columns
         self._expected = {*expected, *table.columns, *table.exclude}
         self._aliases = {alias: name for name, pin in table.columns.items() for alias in pin.aliases}
@@ -35,6 +37,8 @@ class Names:
                     cure = "Rename one in the file" + (f", or with {_alias(header)}" if header != found[name] else "")
                     raise part.unreadable(f"{found[name]!r} and {header!r} are both the column {name}. {cure}.")
                 found[name] = header
+        self._all.update(found)
+        require_few_columns(part, len(self._all))
         return list(found)
 
     def _name(self, header: str, part: Part) -> str | None:
@@ -72,7 +76,7 @@ def refuse_nameless_values(engine: DuckDB, scan: Scan, names: Names) -> None:
                 raise next(part for part in scan.headers if part.number == number).unreadable(
                     f"column {place} has values, such as {example!r}, but its header {field.header!r} gives it no "
                     f"name. Name it in the file, or with {_alias(field.header)}. "
-                    "The header must be the first line, with no title above it."
+                    "If a title stands above the header, give the header's line as `header_line` under `from`."
                 )
 
 

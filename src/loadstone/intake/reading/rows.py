@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from loadstone.intake.reading.batch import Batch
 from loadstone.intake.reading.cells import Cell, nothing
 from loadstone.intake.reading.scans import FLAW, PART, POSITION, REMAINS, STAGED_POSITION, Scan, pick
+from loadstone.intake.reading.spelling import LOCAL_NUMBER, is_number, matches
 from loadstone.model.hidden import DELIVERY, PROBLEM, RAW, ROW, UNREAD
 from loadstone.model.source import Delivery
 from loadstone.model.types import BIGINT, DATE, TEXT, Columns
@@ -69,7 +70,7 @@ def _typed(batch: Batch, scan: Scan, cells: dict[str, Cell], columns: Columns) -
         if not cell.cannot_fail(columns[name])
     }
     reasons = [
-        f"CASE WHEN {failed} THEN {_reason(name, cells[name], columns[name], name in batch.excluded)} END"
+        f"CASE WHEN {failed} THEN {_reason(batch, name, cells[name], columns[name])} END"
         for name, failed in failures.items()
     ]
     if scan.has_flaws:
@@ -88,10 +89,15 @@ def _typed(batch: Batch, scan: Scan, cells: dict[str, Cell], columns: Columns) -
     return f"SELECT {named(row)} FROM ({checked})", bool(failures)
 
 
-def _reason(name: str, cell: Cell, type_: str, excluded: bool) -> str:
+def _reason(batch: Batch, name: str, cell: Cell, type_: str) -> str:
+    excluded = name in batch.excluded
     shown = "'its value'" if excluded else f"'''' || left(CAST({cell.content} AS VARCHAR), {_SHOWN_LENGTH}) || ''''"
     hint = " (a date in another form than ISO needs `date_format`)" if type_ == DATE else ""
-    return f"{literal(name + ': ')} || {shown} || {literal(f' does not fit {type_.lower()}{hint}')}"
+    reason = f"{literal(name + ': ')} || {shown} || {literal(f' does not fit {type_.lower()}{hint}')}"
+    if name in batch.pinned and is_number(type_):
+        signs = "' (other signs in a number need `decimal` or `thousands`)'"
+        reason += f" || CASE WHEN {matches(cell.number, LOCAL_NUMBER)} THEN {signs} ELSE '' END"
+    return reason
 
 
 def _raw(batch: Batch, scan: Scan, cells: dict[str, Cell]) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
 from loadstone.intake.reading.batch import Batch
-from loadstone.intake.reading.cells import DECIMAL, LOCAL_DATE, Cell
+from loadstone.intake.reading.cells import DECIMAL, LOCAL_DATE, LOCAL_NUMBER, Cell
 from loadstone.intake.reading.scans import FLAW, PART
 from loadstone.intake.reading.spelling import is_number, places, whole_digits
 from loadstone.model.source import Delivery
@@ -55,9 +55,11 @@ def _selects(rows: str, cells: dict[str, Cell], types: Columns) -> Iterator[str]
 
 
 def type_for(sightings: Collection[Sighting], so_far: str) -> str | None:
-    """A column's type once it has these cells too, or None if they conflict with it or lack a date format."""
+    """A column's type once it has these cells too, or None if they conflict with it or need a setting."""
     kinds = _with_sized_decimals(sightings)
     if LOCAL_DATE in kinds and all(kind == LOCAL_DATE or is_time(kind) for kind in kinds):
+        return None
+    if LOCAL_NUMBER in kinds and all(kind == LOCAL_NUMBER or is_number(kind) for kind in kinds):
         return None
     wider: str | None = so_far
     for kind in sorted(kinds):

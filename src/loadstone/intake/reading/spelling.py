@@ -31,8 +31,34 @@ _ANY_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?"
 _DAY = r"(?:[1-9]\d{3}|0[1-9]\d\d|00[1-9]\d|000[1-9])-\d\d-\d\d"
 _OFFSET = r"(?:Z|[-+](?:[01]\d|2[0-3])(?::?[0-5]\d)?| UTC)"
 _MINUTE = r"(?:[01]\d|2[0-3]):\d\d"
-LOCAL_DATE = (
-    r"(?:[0-3]?\d/[0-3]?\d/(?:\d\d)?\d\d|[0-3]?\d[-.][0-3]?\d[-.][12]\d{3})(?:,? \d\d?:\d\d[\d:.]* ?(?i:[ap]m)?)?"
+_MONTH = (
+    "(?i:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:tember)?|oct(?:ober)?"
+    "|nov(?:ember)?|dec(?:ember)?)"
+)
+_LOCAL_DAYS = (
+    r"[0-3]?\d/[0-3]?\d/(?:\d\d)?\d\d",
+    r"[0-3]?\d[-.][0-3]?\d[-.][12]\d{3}",
+    r"[12]\d{3}/[01]?\d/[0-3]?\d",
+    r"[12]\d{3}\.[01]\d\.[0-3]\d",
+    rf"[0-3]?\d[- /]{_MONTH}[- /](?:[12]\d)?\d\d",
+    rf"{_MONTH} [0-3]?\d,? [12]\d{{3}}",
+)
+LOCAL_DATE = rf"(?:{'|'.join(_LOCAL_DAYS)})(?:,? \d\d?:\d\d[\d:.]* ?(?i:[ap]m)?)?"
+_THOUSANDS = {",": ",", ".": "[.]", " ": "[ \u00a0\u202f]", "'": "[\\x27\u2019]"}
+
+
+def _grouped(*signs: str) -> str:
+    return rf"-?[1-9]\d{{0,2}}(?:(?:{'|'.join(_THOUSANDS[sign] for sign in signs)})\d{{3}})+"
+
+
+# With no fraction, groups between points or spaces are more likely an address or a phone number.
+LOCAL_NUMBER = "|".join(
+    [
+        rf"{_WHOLE},\d+",
+        _grouped(",") + r"(?:\.\d+)?",
+        _grouped(".", " ", "'") + r",\d+",
+        _grouped(" ", "'") + r"\.\d+",
+    ]
 )
 
 
@@ -107,6 +133,14 @@ def _pattern(type_: str, strictly: bool) -> str | None:
     else:
         return None
     return _DAY + clock if strictly else rf"(?:{_DAY}|[1-9]\d{{3}}[-/]\d\d?[-/]\d\d?){clock}|-?infinity"
+
+
+def as_number(text: str, decimal: str, thousands: str | None) -> str:
+    """Text with the declared signs, spelled with a point and no groups. Signs that stand elsewhere make no number."""
+    if thousands:
+        is_grouped = matches(text, rf"{_grouped(thousands)}(?:[{decimal}]\d+)?")
+        text = f"CASE WHEN {is_grouped} THEN regexp_replace({text}, '{_THOUSANDS[thousands]}', '', 'g') ELSE {text} END"
+    return f"translate({text}, ',.', '.,')" if decimal == "," else text
 
 
 def as_iso(text: str, date_format: str | None) -> str:

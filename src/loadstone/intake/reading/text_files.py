@@ -1,20 +1,26 @@
 """Files as text, whatever their compression and encoding."""
 
 import codecs
+import errno
 import gzip
 import io
 import shutil
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, TextIO
 
+from loadstone.intake.reading.limits import LONGEST_ROW, require_short_row, too_long
 from loadstone.intake.reading.scans import Context, Part
+from loadstone.model.errors import EngineError
 from loadstone.model.source import Files
 
-LONGEST_ROW = 8 * 2**20
-ROW_LIMITS = f"max_line_size = {2 * LONGEST_ROW}, buffer_size = {4 * LONGEST_ROW}"
+
+def row_limits(longest: int = LONGEST_ROW) -> str:
+    """Arguments of DuckDB's CSV reader."""
+    return f"max_line_size = {longest}, buffer_size = {4 * LONGEST_ROW}"
 
 
 def _open_zstd(path: Path) -> Any:
@@ -38,6 +44,8 @@ def open_bytes(part: Part) -> Iterator[IO[bytes]]:
         with decompress(part.path) if decompress else part.path.open("rb") as stream:
             yield stream
     except (OSError, EOFError, zlib.error) as error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise EngineError(f"The temporary folder has no room for {part.name}. TMPDIR moves it.") from error
         raise part.unreadable(f"the file cannot be read ({error}). Deliver it again, whole.") from error
 
 
@@ -58,7 +66,36 @@ def open_text(part: Part, options: Files) -> Iterator[TextIO]:
         ) from error
 
 
-def plain_path(part: Part, context: Context) -> Path:
+@contextmanager
+def open_lines(part: Part, options: Files) -> Iterator[Iterator[str]]:
+    """The lines of the text, none of which is held in memory if it is too long."""
+
+    def lines(text: TextIO) -> Iterator[str]:
+        for number, line in enumerate(iter(partial(text.readline, LONGEST_ROW + 1), ""), 1):
+            if len(line) > LONGEST_ROW:
+                raise too_long(part, number)
+            yield line
+
+    with open_text(part, options) as text:
+        yield lines(text)
+
+
+def require_short_lines(part: Part, options: Files) -> None:
+    with open_lines(part, options) as lines:
+        for number, line in enumerate(lines, 1):
+            require_short_row(part, number, line)
+
+
+def uncompressed_path(part: Part, context: Context) -> Path:
+    if part.path.suffix.lower() not in COMPRESSIONS:
+        return part.path
+    path = context.scratch / f"plain-{part.number}"
+    with open_bytes(part) as stream, path.open("wb") as copy:
+        shutil.copyfileobj(stream, copy)
+    return path
+
+
+def plain_path(part: Part, context: Context, has_lines: bool = True) -> Path:
     """The file itself if it is uncompressed UTF-8 with no byte-order mark, else a copy that is."""
     if _is_utf8(context.options) and part.path.suffix.lower() not in COMPRESSIONS:
         with open_bytes(part) as stream:
@@ -66,7 +103,10 @@ def plain_path(part: Part, context: Context) -> Path:
                 return part.path
     path = context.scratch / f"plain-{part.number}"
     with open_text(part, context.options) as text, path.open("w", encoding="utf-8", newline="") as copy:
-        shutil.copyfileobj(text, copy)
+        while block := text.read(LONGEST_ROW + 1):
+            if has_lines and len(block) > LONGEST_ROW and "\n" not in block and "\r" not in block:
+                require_short_lines(part, context.options)
+            copy.write(block)
     return path
 
 

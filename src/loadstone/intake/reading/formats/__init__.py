@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import PurePath
 
-from loadstone.intake.reading.formats import csv, frame, json, parquet
+from loadstone.intake.reading.formats import csv, frame, json, parquet, xlsx
 from loadstone.intake.reading.scans import Context, Part, Scan
 from loadstone.intake.reading.text_files import COMPRESSIONS
 
@@ -16,8 +16,17 @@ FORMATS: dict[str, Format] = {
     "json": json.scan,
     "jsonl": json.scan_lines,
     "parquet": parquet.scan,
+    "xlsx": xlsx.scan,
 }
-_OTHER_SUFFIXES = {"txt": "csv", "psv": "csv", "tab": "tsv", "ndjson": "jsonl", "pq": "parquet", "xls": "xlsx"}
+_OTHER_SUFFIXES = {
+    "txt": "csv",
+    "psv": "csv",
+    "tab": "tsv",
+    "ndjson": "jsonl",
+    "pq": "parquet",
+    "xls": "xlsx",
+    "xlsm": "xlsx",
+}
 
 
 def scan(parts: Sequence[Part], context: Context) -> list[Scan]:
@@ -41,8 +50,6 @@ def _format(part: Part, declared: str | None) -> Format:
     path = PurePath(part.path.name.lower())
     suffix = (path.with_suffix("") if path.suffix in COMPRESSIONS else path).suffix.lstrip(".")
     name = declared or _OTHER_SUFFIXES.get(suffix, suffix)
-    if name == "xlsx":
-        raise part.unreadable("Excel workbooks cannot be read yet. Save the sheet as CSV.")
     if name not in FORMATS:
         raise part.unreadable(f"its name does not tell its format. Under `from`, set `format` to {', '.join(FORMATS)}.")
     return FORMATS[name]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import cache
 
+from loadstone.intake.reading.limits import LONGEST_ROW, too_long
 from loadstone.intake.reading.scans import Part
 from loadstone.model.errors import Unreadable
 
@@ -33,20 +34,22 @@ class Dialect:
     def is_well_quoted(self, record: str) -> bool:
         return '"' not in record or self._well_quoted.fullmatch(record) is not None
 
-    def records(self, lines: Iterable[str], part: Part) -> Iterator[tuple[int, str]]:
-        """Each record that is not blank, with the number of its first line."""
-        numbered = enumerate(lines, 1)
+    def records(self, lines: Iterable[str], part: Part, first: int = 1) -> Iterator[tuple[int, str]]:
+        """Each record that is more than delimiters, with the number of its first line."""
+        numbered = enumerate(lines, first)
         for start, line in numbered:
             if '"' in line and self._left_open.fullmatch(line):
-                pieces = [line]
+                pieces, length = [line], len(line)
                 for _, following in numbered:
                     pieces.append(following)
+                    if (length := length + len(following)) > LONGEST_ROW:
+                        raise too_long(part, start)
                     if not self._left_open.fullmatch('"' + following):
                         break
                 line = "".join(pieces)
                 if not self.is_well_quoted(line.rstrip("\r\n")):
                     raise unclosed_quote(part, start, line)
-            if record := line.rstrip("\r\n"):
+            if (record := line.rstrip("\r\n")).replace(self.delimiter, ""):
                 yield start, record
 
 

@@ -5,6 +5,7 @@ from uuid import uuid4
 
 import duckdb
 
+from loadstone.intake.reading.limits import require_few_columns
 from loadstone.intake.reading.scans import (
     PART,
     POSITION,
@@ -32,6 +33,7 @@ def _scan(part: Part, context: Context) -> Scan:
     except (pyarrow.ArrowException, ValueError, TypeError) as error:
         raise part.unreadable(f"it cannot be read as Arrow data ({error}). Give each column one type.") from error
     kept = {n: name for n, name in enumerate(table.column_names) if not name.startswith(_UNNAMED_PANDAS_INDEX)}
+    require_few_columns(part, len(kept))
     if not kept:
         return Scan(f"(SELECT 0 AS {PART} LIMIT 0)", [], {part: []})
     columns = [f"c{number}" for number in range(len(kept))]

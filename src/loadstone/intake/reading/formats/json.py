@@ -3,11 +3,13 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import repeat
 from pathlib import Path
 
 from loadstone.intake.reading.formats.json_numbers import LONG, PADDED, restored, shielded
+from loadstone.intake.reading.limits import DEEPEST_JSON, LONGEST_ROW, MOST_COLUMNS, require_few_columns
 from loadstone.intake.reading.scans import (
     FLAW,
     PART,
@@ -22,13 +24,20 @@ from loadstone.intake.reading.scans import (
     numbered_fields,
     part_of_file,
 )
-from loadstone.intake.reading.text_files import LONGEST_ROW, ROW_LIMITS, open_text, plain_path
+from loadstone.intake.reading.text_files import open_lines, open_text, plain_path, require_short_lines, row_limits
 from loadstone.model.errors import EngineError, Unreadable
 from loadstone.model.source import Files
 from loadstone.sql.text import carried, literal, named
 
 _Reader = Callable[[Sequence[Path]], str]
-_KEYS = "CASE WHEN regexp_matches(json, '^\\s*\\{') THEN try(json_keys(json)) END"
+_FLAT = r'[^][{}"]|"(?:[^"\\]|\\.)*"'
+_NOT_TOO_DEEP = f"(?:{_FLAT}|[[{{]" * DEEPEST_JSON + f"(?:{_FLAT})*" + "[]}])*" * DEEPEST_JSON
+_IS_SHALLOW = f"(strlen(json) <= {2 * DEEPEST_JSON} OR regexp_full_match(json, '{_NOT_TOO_DEEP}'))"
+_KEYS = f"CASE WHEN regexp_matches(json, '^\\s*\\{{') AND {_IS_SHALLOW} THEN try(json_keys(json)) END"
+_FLAW = f"""CASE WHEN json_valid({REMAINS}) AND regexp_matches({REMAINS}, '^\\s*\\{{')
+    THEN 'the row is nested more than {DEEPEST_JSON} levels deep'
+    WHEN {REMAINS} IS NOT NULL THEN 'the row is not a JSON object' END"""
+_PARSED_FOR_A_LINE_NUMBER = 4 * LONGEST_ROW
 
 
 def scan(parts: Sequence[Part], context: Context) -> Iterator[Scan]:
@@ -52,17 +61,18 @@ def _reader(part: Part, options: Files) -> _Reader:
 def _line_reader(paths: Sequence[Path]) -> str:
     # The JSON reader would not give the text of a line that it cannot parse.
     return f"""read_csv({file_arguments(paths)}, columns = {{'json': 'VARCHAR'}}, header = false, delim = chr(1),
-        quote = '', escape = '', strict_mode = false, auto_detect = false, compression = 'none', {ROW_LIMITS})
+        quote = '', escape = '', strict_mode = false, auto_detect = false, compression = 'none', {row_limits()})
         WHERE regexp_matches(json, '[^ \\t]')"""
 
 
 def _document_reader(paths: Sequence[Path]) -> str:
     return f"""read_json_objects({file_arguments(paths)}, format = 'auto', compression = 'uncompressed',
-        maximum_object_size = {LONGEST_ROW})"""
+        maximum_object_size = {LONGEST_ROW})
+        WHERE CASE WHEN strlen(json) > {LONGEST_ROW} THEN error('an object is too long') ELSE TRUE END"""
 
 
 def _scan(parts: Sequence[Part], reader: _Reader, context: Context) -> Scan:
-    paths = {part: plain_path(part, context) for part in parts}
+    paths = {part: plain_path(part, context, has_lines=reader is _line_reader) for part in parts}
 
     def texts(some: Sequence[Part]) -> str:
         rows = reader([paths[part] for part in some])
@@ -70,12 +80,16 @@ def _scan(parts: Sequence[Part], reader: _Reader, context: Context) -> Scan:
 
     for part in parts if reader is _document_reader else ():
         _refuse_cut_array(part, paths[part])
-    surveyed = context.try_out(parts, lambda some: _survey(texts(some)), partial(_broken, options=context.options))
+    surveyed = context.try_out(
+        parts, lambda some: _survey(texts(some)), partial(_broken, options=context.options, reader=reader)
+    )
     headers: dict[int, list[str]] = defaultdict(list)
     has_flaws = has_padded = has_long = False
     for number, key, times, padded, long in surveyed:
         headers[number] += [key] * times
         has_flaws, has_padded, has_long = has_flaws or key is None, has_padded or padded, has_long or long
+    for part in parts:
+        require_few_columns(part, len(headers[part.number]))
     fields = numbered_fields(dict.fromkeys(key for keys in headers.values() for key in keys), repeat(TOKEN))
     return Scan(
         _tokens(texts(parts), fields, has_flaws, has_padded, has_long),
@@ -99,7 +113,7 @@ def _tokens(texts: str, fields: Sequence[Field], has_flaws: bool, has_padded: bo
         texts = f"(SELECT *, CASE WHEN {_KEYS} IS NULL THEN json END AS {REMAINS} FROM {texts})"
         text = f"CASE WHEN {REMAINS} IS NULL THEN {text} END"
         row |= carried([REMAINS])
-        cells |= {REMAINS: REMAINS, FLAW: f"CASE WHEN {REMAINS} IS NOT NULL THEN 'the row is not a JSON object' END"}
+        cells |= {REMAINS: REMAINS, FLAW: _FLAW}
     pointers = ", ".join(literal("/" + field.header.replace("~", "~0").replace("/", "~1")) for field in fields)
     extracted = f"SELECT *, json_extract({text}, CAST([{pointers}] AS VARCHAR[])) AS tokens FROM {texts}"
     return f"(SELECT {named(cells)} FROM (SELECT {named(row)} FROM ({extracted})))"
@@ -109,12 +123,17 @@ def _survey(texts: str) -> str:
     """Each part's keys in order, with the most times that one object has the key. A flawed row has a NULL key."""
     return f"""
         WITH layouts AS (
-            SELECT {PART}, coalesce({_KEYS}, [NULL]) AS keys,
+            SELECT {PART}, coalesce({_KEYS}, [NULL])[:{MOST_COLUMNS + 1}] AS keys,
                 bool_or(regexp_matches(json, '{PADDED}')) AS padded, bool_or(regexp_matches(json, '{LONG}')) AS long
-            FROM {texts} GROUP BY ALL)
-        SELECT {PART}, key, max(len(list_filter(keys, lambda other: other = key))), bool_or(padded), bool_or(long)
-        FROM (SELECT *, unnest(keys) AS key, generate_subscripts(keys, 1) AS place FROM layouts)
-        GROUP BY ALL ORDER BY {PART}, max(place), key"""
+            FROM {texts} GROUP BY ALL),
+        keys AS (
+            SELECT {PART}, layout, key, padded, long, count(key) AS times, max(place) AS place
+            FROM (SELECT * EXCLUDE (keys), unnest(keys) AS key, generate_subscripts(keys, 1) AS place
+                FROM (SELECT *, row_number() OVER () AS layout FROM layouts))
+            GROUP BY ALL)
+        SELECT {PART}, key, max(times), bool_or(padded), bool_or(long) FROM keys GROUP BY {PART}, key
+        QUALIFY row_number() OVER (PARTITION BY {PART}) <= {MOST_COLUMNS + 2}
+        ORDER BY {PART}, max(place), key"""
 
 
 def _refuse_cut_array(part: Part, path: Path) -> None:
@@ -125,11 +144,14 @@ def _refuse_cut_array(part: Part, path: Path) -> None:
             raise part.unreadable("the JSON breaks off after a comma. Deliver it again, whole.")
 
 
-def _broken(part: Part, error: EngineError, options: Files) -> Unreadable:
+def _broken(part: Part, error: EngineError, options: Files, reader: _Reader) -> Unreadable:
     """Python's parser tells the line, and `open_text` a wrong encoding."""
-    with open_text(part, options) as text:
+    if reader is _line_reader:
+        require_short_lines(part, options)
+    with open_text(part, options) as text, suppress(RecursionError):
         try:
-            json.load(text, object_pairs_hook=len)
+            if len(whole := text.read(_PARSED_FOR_A_LINE_NUMBER)) < _PARSED_FOR_A_LINE_NUMBER:
+                json.loads(whole, object_pairs_hook=len, parse_int=len)
         except json.JSONDecodeError as slip:
             if slip.msg != "Extra data":
                 cause = f"this is not valid JSON ({slip.msg}, column {slip.colno}). Deliver it again, whole."
@@ -141,5 +163,5 @@ def _broken(part: Part, error: EngineError, options: Files) -> Unreadable:
 
 
 def _lines(part: Part, options: Files) -> Iterator[int]:
-    with open_text(part, options) as text:
-        yield from (number for number, line in enumerate(text, 1) if line.strip(" \t\r\n"))
+    with open_lines(part, options) as lines:
+        yield from (number for number, line in enumerate(lines, 1) if line.strip(" \t\r\n"))

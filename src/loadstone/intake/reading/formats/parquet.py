@@ -1,11 +1,11 @@
 """Parquet, which is read where it lies."""
 
-import shutil
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from loadstone.engines.base import Row
+from loadstone.intake.reading.limits import require_few_columns
 from loadstone.intake.reading.scans import (
     POSITION,
     Context,
@@ -17,7 +17,7 @@ from loadstone.intake.reading.scans import (
     numbered_fields,
     part_of_file,
 )
-from loadstone.intake.reading.text_files import COMPRESSIONS, open_bytes
+from loadstone.intake.reading.text_files import uncompressed_path
 from loadstone.model.errors import EngineError, Unreadable
 from loadstone.model.types import MAX_DIGITS
 
@@ -26,14 +26,15 @@ _READ_THROUGH_UP_TO = 16 * 2**20
 
 
 def scan(parts: Sequence[Part], context: Context) -> Iterator[Scan]:
-    paths = {part: _uncompressed(part, context) for part in parts}
+    paths = {part: uncompressed_path(part, context) for part in parts}
     alike = defaultdict(list)
     for part, schema in zip(parts, _schemas(paths, context), strict=True):
         alike[schema].append(part)
     for schema, group in alike.items():
+        headers = _column_names(schema)
+        require_few_columns(group[0], len(headers))
         _check(group, paths, schema, context)
         types = context.probe.describe(_reader(group[:1], paths)).values()
-        headers = _column_names(schema)
         fields = numbered_fields(headers, types)
         renamed = f"{_reader(group, paths)} AS _file ({', '.join(field.column for field in fields)})"
         yield Scan(
@@ -61,15 +62,6 @@ def _broken(part: Part, error: EngineError) -> Unreadable:
     return part.unreadable(
         f"this is not a sound Parquet file ({first_line(error)}). Deliver it again, or set `format` under `from`."
     )
-
-
-def _uncompressed(part: Part, context: Context) -> Path:
-    if part.path.suffix.lower() not in COMPRESSIONS:
-        return part.path
-    path = context.scratch / f"plain-{part.number}"
-    with open_bytes(part) as stream, path.open("wb") as copy:
-        shutil.copyfileobj(stream, copy)
-    return path
 
 
 def _schemas(paths: dict[Part, Path], context: Context) -> list[tuple[Row, ...]]:
