@@ -207,3 +207,15 @@ def test_a_slip_is_named_where_it_was_written(project, files, says):
     project.write({"t.csv": "id\n1\n", "tables/a/t.yml": "from: t.csv", **files})
     result = project.command("run")
     assert (result.exit_code, says in result.output) == (2, True), result.output
+
+
+def test_too_many_intervals_are_refused_and_can_be_taken_in_parts(project, monkeypatch):
+    monkeypatch.setattr("loadstone.run.intervals.MOST_INTERVALS", 3)
+    schedule = "schedule: {cron: '* * * * *', start: 1900-01-01, catchup: %s}"
+    project.write({"tables/a/t.sql": "select :start as t", "loadstone.yml": schedule % "true"})
+    assert "over 3 intervals of a.t are due from 1900-01-01 00:00" in project.run(exit_code=2)["a.t"].message
+    assert project.warehouse.backfill("2000-01-01", "2000-01-01").exit_code == 2
+    assert project.warehouse.backfill("2000-01-01T00:00", "2000-01-01T00:01").exit_code == 0
+    project.run({"loadstone.yml": schedule % "false"}, at="2026-01-01")
+    assert project.rows("select t from a.t") == [("2000-01-01",), ("2000-01-01 00:01",), ("2025-12-31 23:59",)]
+    assert project.warehouse.status(at="2026-01-01")[0].intervals[-1] == ("2025-12-31 23:59+00:00", "published")

@@ -5,9 +5,20 @@ from typing import TYPE_CHECKING, Any
 from loadstone.model.errors import EngineError, LoadstoneError, NotPublished, ProjectError
 
 if TYPE_CHECKING:
-    from loadstone.api import Warehouse, demo, init, load, open
+    from loadstone.api import Warehouse, demo, init, load, open, schema
 
-__all__ = ["EngineError", "LoadstoneError", "NotPublished", "ProjectError", "Warehouse", "demo", "init", "load", "open"]
+__all__ = [
+    "EngineError",
+    "LoadstoneError",
+    "NotPublished",
+    "ProjectError",
+    "Warehouse",
+    "demo",
+    "init",
+    "load",
+    "open",
+    "schema",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -17,6 +17,7 @@ import loadstone
 from loadstone.api import Folder, Warehouse
 from loadstone.model.errors import EngineError, LoadstoneError
 from loadstone.model.fields import instant
+from loadstone.model.printable import printable
 from loadstone.model.schedule import Span
 from loadstone.project import Project, Settings
 
@@ -84,16 +85,16 @@ def _load(opened: Callable[[], Warehouse], table: str) -> None:
         raise _failure(error.exit_code, str(error)) from None
     context["ti"].xcom_push("loads", result.as_dict()["loads"])
     for load in result.loads:
-        print(*load.warnings, load.message or f"{load.table}: {load.status}", sep="\n")
+        print(*map(printable, [*load.warnings, load.message or f"{load.table}: {load.status}"]), sep="\n")
     if result.exit_code:
         raise _failure(result.exit_code, "\n".join(load.message for load in result.loads if load.exit_code))
     if result.loads[-1].status == "waiting":
-        raise AirflowSkipException(result.loads[-1].message)
+        raise AirflowSkipException(printable(result.loads[-1].message))
 
 
 def _failure(exit_code: int, message: str) -> Exception:
     """Only a fault of an engine or a source can pass by itself, and so only that is tried again."""
-    return EngineError(message) if exit_code == EngineError.exit_code else AirflowFailException(message)
+    return (EngineError if exit_code == EngineError.exit_code else AirflowFailException)(printable(message))
 
 
 def _summarise(task_ids: list[str]) -> dict[str, Any]:

@@ -115,7 +115,7 @@ class Warehouse:
         scheduled = [table for table in project.tables.values() if table.by_interval]
         names = project.select(_many(select) or [f"{table.name}+" for table in scheduled])
         with self._session(project, at, writes=True) as run:
-            if not any(each in span for t in scheduled if t.name in names for each in Calendar(run, t).intervals):
+            if not any(any(Calendar(run, t).within(span)) for t in scheduled if t.name in names):
                 raise ProjectError(f"There is no finished interval from {start} to {end} in any table's schedule.")
             return execute(replace(run, span=span), names)
 
@@ -227,7 +227,12 @@ class Warehouse:
         def on_wait() -> None:
             self.progress("the warehouse", "waiting for another process to let go of it")
 
-        engine = engines.connect(settings.warehouse, self.root, settings.timezone, settings.memory, not writes, on_wait)
+        try:
+            engine = engines.connect(
+                settings.warehouse, self.root, settings.timezone, settings.memory, not writes, on_wait
+            )
+        except LoadstoneError as error:
+            raise type(error)(settings.masked(error)) from None
         self.progress("the warehouse", None)
         return closing(engine)
 
@@ -269,7 +274,15 @@ def load(
 
 def init(path: Folder = ".", *, source: Folder | None = None) -> list[str]:
     """Start a project, and draft declarations from `source`: a file, or a database's URL. Gives the files written."""
-    return scaffold.init(Path(path), None if source is None else os.fspath(source))
+    drafts = scaffold.init(Path(path), None if source is None else os.fspath(source))
+    return drafts + scaffold.set_up_editors(Path(path))
+
+
+def schema(name: str = "table") -> dict[str, Any]:
+    """The JSON Schema of a `table`'s declaration, or of the `settings` in loadstone.yml."""
+    from loadstone.project.schema import json_schema
+
+    return json_schema(name)
 
 
 def demo(path: Folder = "loadstone-demo") -> Iterator[tuple[scaffold.Act, RunResult, Warehouse]]:

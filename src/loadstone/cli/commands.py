@@ -1,6 +1,7 @@
 """The verbs, their flags and their exit codes."""
 
 import functools
+import json
 import os
 import shlex
 import sys
@@ -13,10 +14,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import loadstone
-from loadstone.cli import data, explain, show
+from loadstone.cli import completion, data, explain, show
 from loadstone.cli.progress import progress_display
 from loadstone.model.errors import LoadstoneError
 from loadstone.model.outcome import RunResult
+from loadstone.model.secrets import with_urls_masked
 
 if TYPE_CHECKING:
     from loadstone.api import Warehouse
@@ -24,9 +26,9 @@ if TYPE_CHECKING:
 
 Command = Callable[..., Any]
 
-select_option = click.option(
-    "--select", "-s", multiple=True, metavar="TABLE", help="Only this table. T+ adds its readers, +T its inputs."
-)
+tables_option = functools.partial(click.option, multiple=True, metavar="TABLE", shell_complete=completion.tables)
+table_argument = functools.partial(click.argument, shell_complete=completion.tables)
+select_option = tables_option("--select", "-s", help="Only this table. T+ adds its readers, +T its inputs.")
 at_option = click.option("--at", metavar="TIME", help="The run's time, instead of now.")
 
 
@@ -43,9 +45,18 @@ def verb(command: Command) -> click.Command:
     """Register a command that returns its exit code, and tells of errors in a few plain lines."""
 
     @click.option(
-        "--project", type=click.Path(path_type=Path), default=".", metavar="DIR", help="The project's folder."
+        "--project",
+        type=click.Path(file_okay=False, path_type=Path),
+        default=".",
+        metavar="DIR",
+        help="The project's folder.",
     )
-    @click.option("--env", metavar="NAME", help="One of the project's environments, instead of LOADSTONE_ENV.")
+    @click.option(
+        "--env",
+        metavar="NAME",
+        shell_complete=completion.environments,
+        help="One of the project's environments, instead of LOADSTONE_ENV.",
+    )
     @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
     @functools.wraps(command)
     def guarded(**options: Any) -> None:
@@ -71,6 +82,7 @@ def _report(error: Exception, as_json: bool) -> int:
     message = str(error)
     if not isinstance(error, LoadstoneError | OSError):
         message = f"A fault in Loadstone: {error!r}. Set LOADSTONE_DEBUG=1 to see where."
+    message = with_urls_masked(message)
     show.error(message)
     if as_json:
         data.print_json({"error": message})
@@ -94,7 +106,7 @@ def on_warehouse(command: Command) -> Command:
 
 def mending_options(command: Command) -> Command:
     dry_run = click.option("--dry-run", is_flag=True, help="Show the rows that would change, and change nothing.")
-    accept = click.option("--accept", multiple=True, metavar="TABLE", help="Waive the checks that this table fails.")
+    accept = tables_option("--accept", help="Waive the checks that this table fails.")
     return dry_run(accept(at_option(on_warehouse(command))))
 
 
@@ -149,14 +161,20 @@ def demo(folder: Path | None, project: Path, as_json: bool, **_: Any) -> int:
 
 
 @verb
+@click.argument("name", type=click.Choice(["table", "settings"]), default="table")
+def schema(name: str, **_: Any) -> int:
+    """Print the JSON Schema of a table's declaration, or of loadstone.yml."""
+    print(json.dumps(loadstone.schema(name), indent=2))
+    return 0
+
+
+@verb
 @select_option
 @at_option
 @click.option("--atomic", is_flag=True, help="Publish all tables or none.")
-@click.option("--accept", multiple=True, metavar="TABLE", help="Waive what holds this table, once.")
-@click.option("--discard", multiple=True, metavar="TABLE", help="Set aside the delivery that holds this table.")
-@click.option(
-    "--reread", multiple=True, metavar="TABLE", help="Read this table's source whole, and find its deletions."
-)
+@tables_option("--accept", help="Waive what holds this table, once.")
+@tables_option("--discard", help="Set aside the delivery that holds this table.")
+@tables_option("--reread", help="Read this table's source whole, and find its deletions.")
 @click.option("--force-incremental", is_flag=True, help="Refresh incrementally even where in full would be faster.")
 @on_warehouse
 def run(warehouse: "Warehouse", as_json: bool, **options: Any) -> int:
@@ -229,7 +247,7 @@ def status(warehouse: "Warehouse", as_json: bool, **options: Any) -> int:
 
 
 @verb
-@click.argument("subject", metavar="TABLE[.COLUMN]")
+@table_argument("subject", metavar="TABLE[.COLUMN]")
 @click.option("--format", "form", type=click.Choice(["tree", "json", "mermaid"]), default="tree")
 @on_warehouse
 def lineage(warehouse: "Warehouse", as_json: bool, subject: str, form: str) -> int:
@@ -244,7 +262,7 @@ def lineage(warehouse: "Warehouse", as_json: bool, subject: str, form: str) -> i
 
 
 @verb
-@click.argument("table")
+@table_argument("table")
 @click.option("--where", required=True, metavar="CONDITION", help="The rows to start from.")
 @click.option("--column", metavar="COLUMN", help="Follow only what decides this column.")
 @on_warehouse
@@ -267,7 +285,7 @@ def undo(warehouse: "Warehouse", as_json: bool, **options: Any) -> int:
 
 
 @verb
-@click.argument("table")
+@table_argument("table")
 @click.option("--where", required=True, metavar="CONDITION", help="The rows to compute afresh.")
 @mending_options
 def repair(warehouse: "Warehouse", as_json: bool, **options: Any) -> int:
@@ -278,7 +296,7 @@ def repair(warehouse: "Warehouse", as_json: bool, **options: Any) -> int:
 
 
 @verb
-@click.argument("table")
+@table_argument("table")
 @on_warehouse
 def release(warehouse: "Warehouse", as_json: bool, table: str) -> int:
     """Drop a table's replication slot, which holds back its source's log."""
@@ -289,7 +307,7 @@ def release(warehouse: "Warehouse", as_json: bool, table: str) -> int:
 
 
 @verb
-@click.argument("table", required=False)
+@table_argument("table", required=False)
 @click.option("--limit", type=click.IntRange(1), help="Show at most so many. The default is 50, or all with --json.")
 @on_warehouse
 def rejects(warehouse: "Warehouse", as_json: bool, table: str | None, limit: int | None) -> int:

@@ -7,7 +7,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import is_dataclass
 from datetime import date, time
 from decimal import Decimal
+from itertools import chain
 from typing import Any
+
+from loadstone.model.printable import printable
 
 
 def print_json(value: Any) -> None:
@@ -25,8 +28,8 @@ def print_rows(names: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
 
 
 def print_csv(names: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    sys.stdout.write(",".join(map(_cell, names)) + "\n")
-    sys.stdout.writelines(",".join(map(_cell, row)) + "\n" for row in rows)
+    lines = (",".join(map(_cell, row)) + "\n" for row in chain([names], rows))
+    sys.stdout.writelines(map(printable, lines) if sys.stdout.isatty() else lines)
 
 
 def as_json(value: Any) -> str:

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from loadstone.cli.data import as_text
-from loadstone.cli.show import printable
 from loadstone.model.errors import plural
+from loadstone.model.printable import printable
 
 if TYPE_CHECKING:
     from loadstone.explain.lineage import Lineage

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from loadstone.cli import show
+from loadstone.model.printable import printable
 
 if TYPE_CHECKING:
     from loadstone.run.context import Progress
@@ -24,7 +25,7 @@ def progress_display(animates: bool = True) -> Iterator["Progress"]:
         if doing is None:
             activities.pop(subject, None)
         else:
-            activities[subject] = show.printable(f"{subject}: {doing}"), done, total
+            activities[subject] = printable(f"{subject}: {doing}"), done, total
 
     def watch() -> None:
         if not finished.wait(_PATIENCE):

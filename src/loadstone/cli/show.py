@@ -1,6 +1,5 @@
 """Output for people. Rich is imported on first use, since JSON output does without it."""
 
-import re
 import shlex
 import sys
 from collections import Counter
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from loadstone.cli.data import as_text
 from loadstone.model.errors import plural
 from loadstone.model.outcome import RunResult
+from loadstone.model.printable import printable
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -41,11 +41,6 @@ def console(stderr: bool = False) -> "Console":
 
     stream = sys.stderr if stderr else sys.stdout
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False, width=None if stream.isatty() else 10_000)
-
-
-def printable(value: str) -> str:
-    """Text from users' files must not steer the terminal."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda sign: ascii(sign[0])[1:-1], value)
 
 
 def text(value: str, style: str = "") -> "Text":

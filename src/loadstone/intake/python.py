@@ -3,7 +3,6 @@
 import importlib.util
 import json
 import math
-import os
 import sys
 import time
 import traceback
@@ -18,7 +17,8 @@ from typing import Any
 from uuid import UUID
 
 from loadstone.model.errors import EngineError, ProjectError, nearest
-from loadstone.model.fields import VARIABLE, with_variables
+from loadstone.model.fields import with_variables
+from loadstone.model.secrets import without_secrets_of
 from loadstone.model.source import Python
 from loadstone.model.table import Table
 
@@ -76,10 +76,8 @@ class Function:
             for file, line in places
             if Path(file).is_relative_to(self.root) and "site-packages" not in file and file != __file__
         ]
-        said = str(error)
-        # An error may well quote a request, and with it a key that came from the environment.
-        for secret in filter(None, map(os.environ.get, VARIABLE.findall(str(self.source.args)))):
-            said = said.replace(secret, "***")
+        # An error may well quote a request, and with it a key.
+        said = without_secrets_of(self.source.args, str(error))
         return f"{own[-1] if own else self.source.python}: {type(error).__name__}: {said}"
 
     def _spool(self, result: Any) -> Iterator[Path]:

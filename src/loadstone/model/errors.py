@@ -5,12 +5,17 @@ from contextlib import contextmanager
 from difflib import get_close_matches
 
 from loadstone.model.outcome import Outcome
+from loadstone.model.secrets import with_urls_masked
 
 
 class LoadstoneError(Exception):
     """A failure whose message says what happened, where, and the way out."""
 
     exit_code = 3
+
+    def __str__(self) -> str:
+        # A library's message may quote a URL, and this text goes on to the ledger.
+        return with_urls_masked(super().__str__())
 
 
 class Unreadable(LoadstoneError):

@@ -13,10 +13,11 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, PlainSerializer, PlainValidator
 
 from loadstone.model.errors import ProjectError
+from loadstone.model.secrets import VARIABLE
 from loadstone.model.types import snake_case
 
-VARIABLE = re.compile(r"\$\{(\w+)\}")
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 604800}
+_LONGEST = timedelta(days=365_000)
 
 
 class Declared(BaseModel):
@@ -56,7 +57,9 @@ def _duration(value: object) -> object:
         return value
     if not (parts := re.fullmatch(rf"(\d+(?:\.\d+)?) *({'|'.join(_SECONDS)})s?", str(value).strip().lower())):
         raise ValueError(f"{value!r} is not a length of time, such as 90 minutes, 12 hours or 2 days")
-    return timedelta(seconds=float(parts[1]) * _SECONDS[parts[2]])
+    if (seconds := float(parts[1]) * _SECONDS[parts[2]]) > _LONGEST.total_seconds():
+        raise ValueError(f"a length of time is at most {_LONGEST.days} days")
+    return timedelta(seconds=seconds)
 
 
 def _overlap(value: object) -> object:
@@ -67,12 +70,12 @@ def _moment(value: object) -> object:
     return datetime.fromisoformat(value) if isinstance(value, str) else value
 
 
-def _listed(value: Any) -> Any:
+def listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
-def _paired(value: Any) -> Any:
-    return {name: name for name in _listed(value)} if isinstance(value, str | list | tuple) else value
+def paired(value: Any) -> Any:
+    return {name: name for name in listed(value)} if isinstance(value, str | list | tuple) else value
 
 
 class Unquoted(str):
@@ -107,11 +110,11 @@ def instant(moment: date | datetime, zone: ZoneInfo) -> datetime:
 
 
 Name = Annotated[str, AfterValidator(snake_case)]
-Names = Annotated[tuple[Name, ...], BeforeValidator(_listed)]
-Pairs = Annotated[dict[Name, Name], BeforeValidator(_paired)]
-Texts = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+Names = Annotated[tuple[Name, ...], BeforeValidator(listed)]
+Pairs = Annotated[dict[Name, Name], BeforeValidator(paired)]
+Texts = Annotated[tuple[str, ...], BeforeValidator(listed)]
 TableName = Annotated[str, AfterValidator(str.lower)]
-TableNames = Annotated[tuple[TableName, ...], BeforeValidator(_listed)]
+TableNames = Annotated[tuple[TableName, ...], BeforeValidator(listed)]
 Bound = Annotated[Limit, PlainValidator(_limit), PlainSerializer(str)]
 Duration = Annotated[timedelta, BeforeValidator(_duration)]
 Overlap = Annotated[timedelta | Decimal, PlainValidator(_overlap), PlainSerializer(str)]

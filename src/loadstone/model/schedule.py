@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, time, timedelta
-from itertools import pairwise
+from itertools import islice, pairwise, takewhile
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
@@ -12,6 +12,8 @@ from pydantic import field_validator
 from loadstone.model.fields import Declared, Moment, instant
 
 _PRESETS = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * * 0", "@monthly": "0 0 1 * *"}
+_CLOCK_CHANGE = timedelta(hours=3)
+"""Cron is followed from this much earlier, as it could miss or double a tick if it began where the clocks change."""
 
 
 @dataclass(frozen=True)
@@ -58,11 +60,31 @@ class Schedule(Declared):
             raise ValueError(f"{written!r} is not a cron expression, such as '0 0 * * *': {error}") from None
         return cron
 
-    def finished(self, zone: ZoneInfo, now: datetime) -> Iterator[Interval]:
-        """The intervals that are over, in order."""
-        just_before = (instant(self.start, zone) - timedelta(seconds=1)).astimezone(zone)
-        last = self.end and instant(self.end, zone)
-        for start, end in pairwise(moment.astimezone(UTC) for moment in CronSim(self.cron, just_before)):
+    @field_validator("start", "end")
+    @classmethod
+    def _on_any_clock(cls, moment: datetime | None) -> datetime | None:
+        if moment and not 1900 <= moment.year < 9999:
+            raise ValueError("give a year from 1900 to 9998; a schedule that goes on for ever needs no `end`")
+        return moment
+
+    def finished(self, zone: ZoneInfo, now: datetime, since: datetime | None = None) -> Iterator[Interval]:
+        """The intervals that are over, in order. With `since`, those that start no earlier."""
+        first, last = instant(self.start, zone), self.end and instant(self.end, zone)
+        since = max(first, since or first)
+        just_before = max(first, since - _CLOCK_CHANGE) - timedelta(seconds=1)
+        ticks = (moment.astimezone(UTC) for moment in CronSim(self.cron, just_before.astimezone(zone)))
+        for start, end in pairwise(ticks):
             if end > now or (last and start > last):
                 return
-            yield Interval(start, end)
+            if start >= since:
+                yield Interval(start, end)
+
+    def newest(self, zone: ZoneInfo, now: datetime, count: int) -> list[Interval]:
+        """The last intervals that are over, found without going through all the earlier ones."""
+        first = instant(self.start, zone)
+        until = min(now, instant(self.end, zone)) if self.end else now
+        if until < first:
+            return []
+        ticks = (moment.astimezone(UTC) for moment in CronSim(self.cron, until.astimezone(zone), reverse=True))
+        since = next(islice(takewhile(lambda tick: tick >= first, ticks), count + 1, None), first)
+        return list(self.finished(zone, now, since))[-count:]

@@ -1,7 +1,9 @@
 """A table, as declared."""
 
+import json
 import re
 from datetime import date
+from hashlib import sha256
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, InstanceOf, PlainValidator, SerializeAsAny
@@ -35,7 +37,7 @@ class Lookup(Declared):
         return "unknown" in self.model_fields_set
 
 
-def _check(value: Any) -> Check:
+def as_check(value: Any) -> Check:
     if not isinstance(value, dict) or not value:
         raise ValueError("a check is a mapping, such as `not_null: [id]`")
     keywords = [key for key in value if key in CHECKS]
@@ -56,7 +58,7 @@ def source_model(value: Any) -> type[Files | Database | Python]:
     return Database if keys & Database.model_fields.keys() else Python if keys & Python.model_fields.keys() else Files
 
 
-def _source(value: Any) -> Files | Database | Python | None:
+def as_source(value: Any) -> Files | Database | Python | None:
     return None if value is None else source_model(value).model_validate(value)
 
 
@@ -77,7 +79,7 @@ class Declaration(Declared):
 
     description: str = ""
     owner: str = ""
-    source: Annotated[SerializeAsAny[Files | Database | Python | None], PlainValidator(_source)] = Field(
+    source: Annotated[SerializeAsAny[Files | Database | Python | None], PlainValidator(as_source)] = Field(
         None, alias="from"
     )
     depends_on: TableNames = ()
@@ -116,7 +118,7 @@ class Declaration(Declared):
     max_rejects: Bound = Limit()
     max_deletes: Bound | None = None
     max_updates: Bound | None = None
-    checks: tuple[Annotated[SerializeAsAny[Check], PlainValidator(_check)], ...] = ()
+    checks: tuple[Annotated[SerializeAsAny[Check], PlainValidator(as_check)], ...] = ()
 
 
 class Table(Declaration):
@@ -229,6 +231,9 @@ class Table(Declaration):
         declared = self.model_dump(mode="json", exclude_unset=True, exclude={"name", "written", "uses"})
         for key in declared.keys() & {"columns", "computed", "lookups", "grants", "unknown_row"}:
             declared[key] = dict(sorted(declared[key].items())) if isinstance(declared[key], dict) else declared[key]
+        if isinstance(self.source, Python) and self.source.args:
+            # They may hold a key, and the ledger needs to tell only whether they have changed.
+            declared["source"]["args"] = sha256(json.dumps(self.source.args, sort_keys=True).encode()).hexdigest()
         if self.checks:
             declared["checks"].sort(key=lambda check: (check["written"], str(check)))
         delivers = "snapshots" if self.snapshots else "changes"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -30,7 +31,7 @@ class _File:
 def read_tables(root: Path, settings: Settings) -> dict[str, Table]:
     tables: dict[str, Table] = {}
     defaults, problems = Defaults(settings.patterns), []
-    for path in table_files(root):
+    for path in _table_files(root):
         try:
             for table, place in _tables(_read(root, path), settings, defaults):
                 if other := tables.get(table.name):
@@ -44,7 +45,22 @@ def read_tables(root: Path, settings: Settings) -> dict[str, Table]:
     return tables
 
 
-def table_files(root: Path) -> Iterator[Path]:
+def table_names(root: Path) -> Iterator[str]:
+    """As many as can be told, with no more reading than that takes."""
+    for path in _table_files(root):
+        with suppress(ProjectError):
+            name = _name(path)
+            items = for_each.items(_read(root, path).written) if "{" in name else [for_each.Item()]
+            yield from (item.text(name, "").lower() for item in items)
+
+
+def _name(path: Path) -> str:
+    if len(path.parts) != 3:
+        raise ProjectError(f"{path.as_posix()}:1: a table's file is tables/SCHEMA/NAME{path.suffix}. Move it there.")
+    return f"{path.parent.name}.{path.stem}"
+
+
+def _table_files(root: Path) -> Iterator[Path]:
     for path in sorted(path.relative_to(root) for path in (root / "tables").rglob("*")):
         if path.suffix.lower() in _SUFFIXES and not any(part.startswith(".") for part in path.parts):
             yield path
@@ -52,9 +68,7 @@ def table_files(root: Path) -> Iterator[Path]:
 
 def _read(root: Path, path: Path) -> _File:
     file = path.as_posix()
-    if len(path.parts) != 3:
-        raise ProjectError(f"{file}:1: a table's file is tables/SCHEMA/NAME{path.suffix}. Move it there.")
-    name, text = f"{path.parent.name}.{path.stem}", read_text(root, file)
+    name, text = _name(path), read_text(root, file)
     if path.suffix.lower() != ".sql":
         return _File(name, parse(text, file))
     if (opening := _OPENING.search(text)) and (closing := _CLOSING.search(text, opening.end())):

@@ -83,7 +83,7 @@ class Item:
 
 
 def items(written: Written) -> list[Item]:
-    listed, place = written.values["for_each"], written.place(["for_each"])
+    listed, place = written.values.get("for_each"), written.place(["for_each"])
     if not listed or not isinstance(listed, list):
         raise ProjectError(f"{place}: {_FORM}")
     if len(listed) > _MOST_TABLES:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import timedelta
@@ -14,6 +15,7 @@ from pydantic import Field, field_validator, model_validator
 from loadstone.model.errors import ProjectError, nearest
 from loadstone.model.fields import Declared, Duration, with_variables
 from loadstone.model.schedule import Schedule
+from loadstone.model.secrets import without_secrets_of
 from loadstone.model.table import Declaration
 from loadstone.model.written import Key, Written
 from loadstone.project.document import parse, read_text
@@ -63,6 +65,12 @@ class Settings(Declared):
         if not re.fullmatch(r"\d+(\.\d+)? ?[MGT]i?B", size, re.IGNORECASE):
             raise ValueError(f"{size} is not a size, such as 512MiB or 8GiB")
         return size
+
+    @field_validator("on_failure")
+    @classmethod
+    def _command(cls, command: str | None) -> str | None:
+        shlex.split(command or "")
+        return command
 
     @classmethod
     def read(cls, root: Path, env: str | None = None, warehouse: str | None = None) -> "Settings":
@@ -130,6 +138,11 @@ class Settings(Declared):
         connection, place = self.connections[name], self._written.place(["connections", name])
         return with_variables(connection.url, place), connection.password and with_variables(connection.password, place)
 
+    def masked(self, error: Exception) -> str:
+        """What went wrong in connecting, with no password, and no value of a variable."""
+        connections = [each.model_dump() for each in self.connections.values()]
+        return without_secrets_of([self.warehouse, self._written.values.get("warehouse"), *connections], str(error))
+
     @property
     def dialect(self) -> str:
         return dialect_of(self.warehouse)
@@ -137,3 +150,11 @@ class Settings(Declared):
     @property
     def zone(self) -> ZoneInfo:
         return ZoneInfo(self.timezone)
+
+
+def environment_names(root: Path) -> list[str]:
+    """None, if they cannot be told."""
+    try:
+        return list(validate(parse(read_text(root, FILE), FILE), Settings).environments or ())
+    except ProjectError:
+        return []

@@ -44,6 +44,9 @@ def _refusal(written: Written, model: type[BaseModel], details: list[ErrorDetail
 def _explain(detail: ErrorDetails, model: type[BaseModel]) -> str:
     path = [part for part in detail["loc"] if isinstance(part, str)]
     name = ".".join(path)
+    if detail["input"] is None and ("connections" in path[:1] or "@" in name) and detail["type"] != "missing":
+        # What looks like a key may be the second half of a password.
+        return "a key has no value here, or a comma splits a value. Put quotes around URLs and passwords."
     if detail["type"] == "extra_forbidden":
         return f"unknown key {name}. {nearest(path[-1], _keys_beside(model, path))}"
     if detail["type"] == "missing":

@@ -32,7 +32,7 @@ def connect(run: Run, connection: str) -> closing[Server]:
     try:
         return closing(databases.connect(*run.project.settings.credentials(connection)))
     except LoadstoneError as error:
-        raise type(error)(f"{connection}: {error}") from None
+        raise type(error)(f"{connection}: {run.project.settings.masked(error)}") from None
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import yaml
 
-from loadstone.explain.report.secrets import MASK
+from loadstone.model.secrets import MASK
 from loadstone.model.source import Python
 from loadstone.model.table import Table
 from loadstone.project.document import read_text
