@@ -1,4 +1,7 @@
 import json
+import os
+import subprocess
+import sys
 from decimal import Decimal
 
 import pytest
@@ -78,6 +81,8 @@ def test_every_verb_speaks_json_before_and_after_a_load(project, verb):
         (["--at", "yesterday"], 2, "not a time"),
         (["--select", "ods.tt"], 2, "Did you mean ods.t?"),
         (["--warehouse", "oracle://user:secret@localhost/db"], 2, "duckdb:///"),
+        (["postgresql://user:secret@localhost/db"], 2, "unexpected extra argument"),
+        (["--warehouse", "postgresql://user:secret%zz@/db"], 2, "USER:PASSWORD@HOST"),
         (["--warehouse", "duckdb:///t.csv/x.duckdb"], 3, "x.duckdb"),
     ],
 )
@@ -85,3 +90,19 @@ def test_errors_are_plain_lines_with_an_exit_code(project, arguments, exit_code,
     project.write({"tables/ods/t.yml": "from: t.csv", "t.csv": "n\n1\n"})
     result = project.command("run", *arguments)
     assert (result.exit_code, says in result.output, "secret" in result.output) == (exit_code, True, False)
+
+
+@pytest.mark.only("duckdb")
+@pytest.mark.parametrize(("form", "shown"), [("table", rb"\u65e5"), ("csv", "日".encode())])
+def test_an_output_that_is_not_unicode_loses_nothing(project, form, shown):
+    command = [sys.executable, "-m", "loadstone", "query", "select '日' as v", "--format", form]
+    done = subprocess.run(
+        command, cwd=project.root, env=os.environ | {"PYTHONIOENCODING": "ascii"}, capture_output=True
+    )
+    assert shown in done.stdout
+
+
+def test_help_waits_for_no_heavy_library():
+    script = "import sys, loadstone.cli; print(*sys.modules)"
+    imported = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    assert {"duckdb", "sqlglot", "pydantic", "rich", "yaml"} & set(imported) == set()

@@ -1,6 +1,8 @@
 """The process that the `loadstone` command starts."""
 
 import gc
+import io
+import sys
 
 
 def main() -> None:
@@ -8,6 +10,8 @@ def main() -> None:
     gc.set_threshold(1_000_000)
     from loadstone import cli
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         cli.main(prog_name="loadstone")
     finally:

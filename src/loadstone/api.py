@@ -1,4 +1,9 @@
-"""Loadstone from Python. Each verb of the command is a method of `Warehouse`."""
+"""Loadstone from Python. Each verb of the command is a method of `Warehouse`.
+
+A verb imports its own code, so that a short command does not wait for that of the others.
+"""
+
+from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -10,32 +15,30 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
 from zoneinfo import ZoneInfo
 
-from loadstone import engines, scaffold
+from loadstone import engines
 from loadstone.engines.base import Engine, Row
-from loadstone.explain.check import CheckResult, check
-from loadstone.explain.lineage import Lineage, lineage
-from loadstone.explain.plan import TablePlan, plan, plan_offline
-from loadstone.explain.rejects import Reject, rejects
-from loadstone.explain.status import TableStatus, status
-from loadstone.explain.trace.findings import Hop
-from loadstone.explain.verify import Verification, verify
 from loadstone.intake.storage import Storage
 from loadstone.model.errors import LoadstoneError, NotPublished, ProjectError
 from loadstone.model.fields import instant
 from loadstone.model.outcome import Outcome, RunResult
 from loadstone.model.schedule import Span
 from loadstone.project import Project, Settings, declare
-from loadstone.run import mend, sources
 from loadstone.run.context import Progress, Run, unwatched
-from loadstone.run.execute import execute
-from loadstone.run.handover import hand_over
-from loadstone.run.intervals import Calendar
 from loadstone.run.notify import notify
 from loadstone.store.commit import open_ledger
 from loadstone.store.ledger import Ledger
 
 if TYPE_CHECKING:
+    from loadstone.explain.check import CheckResult
+    from loadstone.explain.lineage import Lineage
+    from loadstone.explain.plan import TablePlan
+    from loadstone.explain.rejects import Reject
     from loadstone.explain.report import Report
+    from loadstone.explain.status import TableStatus
+    from loadstone.explain.trace.findings import Hop
+    from loadstone.explain.verify import Verification
+    from loadstone.run.mend import Mended
+    from loadstone.scaffold import Act
 
 Time = str | date | datetime | None
 Names = str | Sequence[str]
@@ -44,12 +47,12 @@ Folder = str | os.PathLike[str]
 
 
 def _notifying(
-    verb: Callable[Concatenate["Warehouse", P], RunResult],
-) -> Callable[Concatenate["Warehouse", P], RunResult]:
+    verb: Callable[Concatenate[Warehouse, P], RunResult],
+) -> Callable[Concatenate[Warehouse, P], RunResult]:
     """Tell `on_failure` of a run that fails, or cannot start."""
 
     @wraps(verb)
-    def notifying(warehouse: "Warehouse", /, *arguments: P.args, **options: P.kwargs) -> RunResult:
+    def notifying(warehouse: Warehouse, /, *arguments: P.args, **options: P.kwargs) -> RunResult:
         try:
             result = verb(warehouse, *arguments, **options)
         except LoadstoneError as error:
@@ -86,6 +89,8 @@ class Warehouse:
         span: Span | None = None,
     ) -> RunResult:
         """Bring tables up to date. A held or failed table is reported in the result, and raises nothing."""
+        from loadstone.run.execute import execute
+
         project = self._project()
         names = project.select(_many(select))
         accepted, discarded, whole = (
@@ -105,6 +110,9 @@ class Warehouse:
     @_notifying
     def backfill(self, start: Time, end: Time, select: Names = (), *, at: Time = None) -> RunResult:
         """Run the intervals that start from `start` to `end` again, then their readers. A date is its whole day."""
+        from loadstone.run.execute import execute
+        from loadstone.run.intervals import Calendar
+
         project, zone = self._project(), self.settings.zone
         first, last = _time(start, zone), _time(end, zone)
         if first is None or last is None:
@@ -119,25 +127,31 @@ class Warehouse:
                 raise ProjectError(f"There is no finished interval from {start} to {end} in any table's schedule.")
             return execute(replace(run, span=span), names)
 
-    def undo(self, load: int, *, dry_run: bool = False, accept: Names = (), at: Time = None) -> mend.Mended:
+    def undo(self, load: int, *, dry_run: bool = False, accept: Names = (), at: Time = None) -> Mended:
         """Make the warehouse as if a load's deliveries had never come. All tables change, or none."""
+        from loadstone.run import mend
+
         with self._mending(accept, at) as run:
             return mend.undo(run, load, dry_run)
 
-    def repair(
-        self, table: str, where: str, *, dry_run: bool = False, accept: Names = (), at: Time = None
-    ) -> mend.Mended:
+    def repair(self, table: str, where: str, *, dry_run: bool = False, accept: Names = (), at: Time = None) -> Mended:
         """Compute some rows afresh, frozen columns too, and then what reads them. All tables change, or none."""
+        from loadstone.run import mend
+
         with self._mending(accept, at) as run:
             return mend.repair(run, run.project.table(table), where, dry_run)
 
     def release(self, table: str) -> str | None:
         """Drop a table's replication slot, so that its source keeps no more log for it. Gives the slot's name."""
+        from loadstone.run import sources
+
         with self._session(self._project(), None, writes=True) as run:
             return sources.release(run, table.lower())
 
     def plan(self, select: Names = (), *, at: Time = None, sql: bool = False, offline: bool = False) -> list[TablePlan]:
         """Say what `run` would do, and why. Nothing is written."""
+        from loadstone.explain.plan import plan, plan_offline
+
         if offline:
             project = self._project()
             return plan_offline(project, project.select(_many(select)))
@@ -145,17 +159,23 @@ class Warehouse:
 
     def check(self, select: Names = (), *, at: Time = None) -> list[CheckResult]:
         """Run every check on all that is published."""
+        from loadstone.explain.check import check
+
         return self._read(check, select, at)
 
     def status(self, select: Names = (), *, at: Time = None) -> list[TableStatus]:
         """Freshness, holds and the last load of each table."""
+        from loadstone.explain.status import status
+
         return self._read(status, select, at)
 
     def verify(self, select: Names = ()) -> list[Verification]:
         """Run each query afresh, and compare its result with the stored table."""
+        from loadstone.explain.verify import verify
+
         return self._read(verify, select)
 
-    def report(self, out: Folder = "report.html", *, at: Time = None) -> "Report":
+    def report(self, out: Folder = "report.html", *, at: Time = None) -> Report:
         """Write one HTML page that shows the graph, and each table's loads, checks and rejects."""
         from loadstone.explain.report import report
 
@@ -164,6 +184,8 @@ class Warehouse:
 
     def lineage(self, subject: str) -> Lineage:
         """Where a table, or a `table.column`, comes from and what it feeds."""
+        from loadstone.explain.lineage import lineage
+
         with self._session(self._project(), None) as run:
             return lineage(run, subject)
 
@@ -176,6 +198,8 @@ class Warehouse:
 
     def rejects(self, table: str | None = None, *, limit: int | None = None) -> list[Reject]:
         """Rejected rows, those of the newest loads first."""
+        from loadstone.explain.rejects import rejects
+
         name = table and self._project().table(table).name
         with self._engine() as engine:
             return rejects(engine, name, limit)
@@ -260,6 +284,8 @@ def load(
     `at` dates the delivery, so that another with the same `at` and `name` replaces it. Raises `NotPublished`
     if the load is held or fails.
     """
+    from loadstone.run.handover import hand_over
+
     settings = Settings.of(timezone=timezone, memory=memory).at_warehouse(warehouse)
     is_file = isinstance(data, str | os.PathLike)
     if is_file:
@@ -274,6 +300,8 @@ def load(
 
 def init(path: Folder = ".", *, source: Folder | None = None) -> list[str]:
     """Start a project, and draft declarations from `source`: a file, or a database's URL. Gives the files written."""
+    from loadstone import scaffold
+
     drafts = scaffold.init(Path(path), None if source is None else os.fspath(source))
     return drafts + scaffold.set_up_editors(Path(path))
 
@@ -285,8 +313,10 @@ def schema(name: str = "table") -> dict[str, Any]:
     return json_schema(name)
 
 
-def demo(path: Folder = "loadstone-demo") -> Iterator[tuple[scaffold.Act, RunResult, Warehouse]]:
+def demo(path: Folder = "loadstone-demo") -> Iterator[tuple[Act, RunResult, Warehouse]]:
     """Build a small shop in a new folder, and run it as each day's deliveries arrive."""
+    from loadstone import scaffold
+
     for act in scaffold.demo(Path(path)):
         # Never the warehouse that a variable names, which may be a real one.
         warehouse = open(path, env="", warehouse=Settings().warehouse)

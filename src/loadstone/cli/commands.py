@@ -18,6 +18,7 @@ from loadstone.cli import completion, data, explain, show
 from loadstone.cli.progress import progress_display
 from loadstone.model.errors import LoadstoneError
 from loadstone.model.outcome import RunResult
+from loadstone.model.printable import printable
 from loadstone.model.secrets import with_urls_masked
 
 if TYPE_CHECKING:
@@ -32,7 +33,17 @@ select_option = tables_option("--select", "-s", help="Only this table. T+ adds i
 at_option = click.option("--at", metavar="TIME", help="The run's time, instead of now.")
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+class _Verbs(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        try:
+            return super().invoke(context)
+        except click.UsageError as error:
+            # It quotes the argument, which may be a URL whose flag was forgotten.
+            error.message = printable(with_urls_masked(error.message))
+            raise
+
+
+@click.group(cls=_Verbs, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="loadstone")
 def main() -> None:
     """Build a data warehouse from short declarations and plain SQL.

@@ -29,7 +29,10 @@ def print_rows(names: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
 
 def print_csv(names: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     lines = (",".join(map(_cell, row)) + "\n" for row in chain([names], rows))
-    sys.stdout.writelines(map(printable, lines) if sys.stdout.isatty() else lines)
+    if sys.stdout.isatty():
+        sys.stdout.writelines(map(printable, lines))
+    else:
+        sys.stdout.buffer.writelines(map(str.encode, lines))
 
 
 def as_json(value: Any) -> str:

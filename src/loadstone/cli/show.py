@@ -9,6 +9,7 @@ from itertools import groupby, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from loadstone.cli import grid
 from loadstone.cli.data import as_text
 from loadstone.model.errors import plural
 from loadstone.model.outcome import RunResult
@@ -58,19 +59,17 @@ def error(message: str) -> None:
 
 
 def table(headers: Sequence[str], rows: Sequence[Sequence[Any]], coloured: int | None = None, blank: str = "") -> None:
-    from rich import box
-    from rich.table import Table
+    def cell(place: int, value: Any) -> grid.Cell:
+        if value is None:
+            return blank, "dim"
+        return printable(_shown(value)), _COLOURS.get(value, "") if place == coloured else ""
 
-    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for place, header in enumerate(headers):
-        is_number = any(hasattr(row[place], "real") and not isinstance(row[place], bool) for row in rows)
-        grid.add_column(text(header), justify="right" if is_number else "left", overflow="fold")
-    for row in rows:
-        cells = [text(blank, "dim") if value is None else text(_shown(value)) for value in row]
-        if coloured is not None:
-            cells[coloured].stylize(_COLOURS.get(row[coloured], ""))
-        grid.add_row(*cells)
-    console().print(grid)
+    are_numbers = [
+        any(hasattr(row[place], "real") and not isinstance(row[place], bool) for row in rows)
+        for place in range(len(headers))
+    ]
+    cells = [[cell(place, value) for place, value in enumerate(row)] for row in rows]
+    grid.draw(console(), [printable(header) for header in headers], cells, are_numbers)
 
 
 def _shown(value: Any) -> str:

@@ -15,7 +15,7 @@ UNMISTAKABLE = 12
 _ENDINGS = "password|passwd|pwd|passcode|secret|token|key|appid|signature|sig|credentials?|auth|authorization"
 _SECRET_NAME = rf"[\w.-]{{0,40}}?(?:{_ENDINGS})"
 _IN_URL = re.compile(
-    rf"(?<=://)[^\s/:@]*:(?P<password>[^\s/]+)@|[?&;]{_SECRET_NAME}=(?P<option>[^\s&'\"`]+)",
+    rf"(?<=://)[^\s/:@]*:(?!PASSWORD@)(?P<password>[^\s/]+)@|[?&;]{_SECRET_NAME}=(?P<option>[^\s&'\"`]+)",
     re.IGNORECASE,
 )
 

@@ -214,8 +214,8 @@ class Table(Declaration):
 
     def used_by(self, *keys: str) -> set[str]:
         """The columns that some keys name: `used_by("where", "computed.total")`."""
-        paths = (path for path in self.uses if any(f"{path}.".startswith(f"{key}.") for key in keys))
-        return {column for path in paths for column in self.uses[path]}
+        starts = tuple(f"{key}." for key in keys)
+        return {column for path, used in self.uses.items() if used and f"{path}.".startswith(starts) for column in used}
 
     def needed_by(self, *keys: str) -> set[str]:
         """The columns that some keys use, directly or through computed ones."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 from loadstone.model.checks import Assert, Spike
@@ -79,16 +80,22 @@ def _uses(table: Table, dialect: str) -> dict[str, frozenset[str]]:
     uses |= {f"lookups.{name}.by": frozenset(lookup.by) for name, lookup in table.lookups.items()}
     uses |= {f"checks.{index}": frozenset(check.columns) for index, check in enumerate(table.checks)}
     for path, expression in _expressions(table):
-        # sqlglot takes a fifth of a second to import, and a project of plain files does without it.
-        from loadstone.sql.query import columns_in
-
         try:
-            uses[path] = uses.get(path, frozenset()) | columns_in(
+            uses[path] = uses.get(path, frozenset()) | _columns_in(
                 expression, EDGE_DIALECT if _runs_at_edge(table, path) else dialect
             )
         except ValueError as error:
             raise ProjectError(f"{table.place(path)}: cannot read `{expression}` as SQL: {error}") from None
     return uses
+
+
+@lru_cache(maxsize=4096)
+def _columns_in(expression: str, dialect: str) -> frozenset[str]:
+    """Remembered, since defaults and `for_each` give one expression to many tables."""
+    # sqlglot takes a fifth of a second to import, and a project of plain files does without it.
+    from loadstone.sql.query import columns_in
+
+    return frozenset(columns_in(expression, dialect))
 
 
 def _runs_at_edge(table: Table, path: str) -> bool:

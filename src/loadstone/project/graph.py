@@ -145,6 +145,9 @@ class Project:
 
 def closure(start: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> list[str]:
     reached = list(dict.fromkeys(start))
+    seen = set(reached)
     for name in reached:
-        reached += [other for other in dict.fromkeys(neighbours(name)) if other not in reached]
+        found = [other for other in dict.fromkeys(neighbours(name)) if other not in seen]
+        reached += found
+        seen.update(found)
     return reached
