@@ -198,6 +198,8 @@ LAUGHS = "a0: &a0 [lol]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 10}]\n"
         (many(f"for_each: [{'x' * 10**5}]\nowner: a{'{name}' * 10**5}"), "over 10 MB, in all the tables"),
         ({"loadstone.yml": LAUGHS}, "loadstone.yml:6: over 100,000 values"),
         ({"loadstone.yml": f"a: &a {'x' * 10**6}\nb: [{'*a,' * 10**4}]"}, "loadstone.yml:2: over 10 MB"),
+        ({"loadstone.yml": f"environments: {set(range(101))}"}, "environments: over 100 entries"),
+        (many("from: t.csv\n<<: [{kind: tabel}, {kind: table}]", "t.yml"), "t.yml:2: kind cannot be tabel"),
         ({"loadstone.yml": "a: &a [*a]"}, "an alias needs its anchor above"),
         ({"loadstone.yml": "a: " + "[" * 60}, "nested over 50 levels"),
         ({"loadstone.yml": b"#" * (10**7 + 1)}, "over 10 MB"),
@@ -213,7 +215,7 @@ def test_too_many_intervals_are_refused_and_can_be_taken_in_parts(project, monke
     monkeypatch.setattr("loadstone.run.intervals.MOST_INTERVALS", 3)
     schedule = "schedule: {cron: '* * * * *', start: 1900-01-01, catchup: %s}"
     project.write({"tables/a/t.sql": "select :start as t", "loadstone.yml": schedule % "true"})
-    assert "over 3 intervals of a.t are due from 1900-01-01 00:00" in project.run(exit_code=2)["a.t"].message
+    assert "loadstone.yml:1: over 3 intervals of a.t are due from 1900" in project.run(exit_code=2)["a.t"].message
     assert project.warehouse.backfill("2000-01-01", "2000-01-01").exit_code == 2
     assert project.warehouse.backfill("2000-01-01T00:00", "2000-01-01T00:01").exit_code == 0
     project.run({"loadstone.yml": schedule % "false"}, at="2026-01-01")

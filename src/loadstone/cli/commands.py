@@ -39,8 +39,7 @@ class _Verbs(click.Group):
             return super().invoke(context)
         except click.UsageError as error:
             # It quotes the argument, which may be a URL whose flag was forgotten.
-            error.message = printable(with_urls_masked(error.message))
-            raise
+            raise click.UsageError(printable(with_urls_masked(error.format_message())), error.ctx) from None
 
 
 @click.group(cls=_Verbs, context_settings={"help_option_names": ["-h", "--help"]})

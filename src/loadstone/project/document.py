@@ -123,8 +123,10 @@ class _Builder:
         merged: list[Any] = shared if isinstance(shared, list) else [shared]
         if all(isinstance(each, dict) for each in merged):
             mapping.pop("<<", None)
-            for each in merged:
-                mapping = {key: value for key, value in each.items() if key not in mapping} | mapping
+            inherited: dict[str, Any] = {}
+            for key, value in (pair for each in merged for pair in each.items() if pair[0] not in mapping):
+                inherited.setdefault(key, value)
+            return inherited | mapping
         return mapping
 
     def _within(self) -> Iterator[Any]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from loadstone.model.errors import ProjectError, nearest
 from loadstone.model.fields import Declared, Duration, with_variables
@@ -66,6 +66,13 @@ class Settings(Declared):
             raise ValueError(f"{size} is not a size, such as 512MiB or 8GiB")
         return size
 
+    @field_validator("defaults", "environments")
+    @classmethod
+    def _not_too_many(cls, entries: Keys | None, field: ValidationInfo) -> Keys | None:
+        if len(entries or ()) > (most := 1_000 if field.field_name == "defaults" else 100):
+            raise ValueError(f"over {most:,} entries. Let some share one, by a wider pattern or a ${{VARIABLE}}")
+        return entries
+
     @field_validator("on_failure")
     @classmethod
     def _command(cls, command: str | None) -> str | None:
@@ -79,17 +86,19 @@ class Settings(Declared):
             raise ProjectError(f"{root} has no {FILE}. Give --project DIR, or start a project with `loadstone init`.")
         base = parse(read_text(root, FILE), FILE)
         known = validate(base, cls).environments or {}
+        overlays: dict[str, Keys] = {"": {}} | {name: base.values["environments"][name] or {} for name in known}
         # All are validated, so that a slip does not wait for production.
-        overlays = {name: base.values["environments"][name] or {} for name in known}
-        choices = {"": cls._under(base, {})} | {name: cls._under(base, keys) for name, keys in overlays.items()}
+        for overlay in overlays.values():
+            cls._under(base, overlay)
         name = os.environ.get("LOADSTONE_ENV", "") if env is None else env
-        if name not in choices:
+        if name not in overlays:
             hint = nearest(name, known) or "Add it under `environments`."
             asker = ", which LOADSTONE_ENV names" * (env is None)
             raise ProjectError(f"{base.place(['environments'])}: there is no environment {name}{asker}. {hint}")
-        if env and not warehouse and "warehouse" in overlays[env]:
-            warehouse = choices[name]._own_warehouse()
-        return choices[name].at_warehouse(warehouse)
+        settings = cls._under(base, overlays[name])
+        if env and not warehouse and overlays[env].get("warehouse"):
+            warehouse = settings._own_warehouse()
+        return settings.at_warehouse(warehouse)
 
     @classmethod
     def _under(cls, base: Written, overlay: Keys) -> "Settings":
@@ -99,13 +108,14 @@ class Settings(Declared):
         written = replace(base, values=laid_over(base.values, overlay, cls.written_keys()))
         settings = validate(written, cls)
         settings._written = written
+        inherited = {} if "defaults" in overlay and "defaults" not in written.values else base.values
         settings._patterns = [
             (pattern, keys or {})
-            for each in (base.values, overlay)
+            for each in (inherited, overlay)
             for pattern, keys in (each.get("defaults") or {}).items()
         ]
-        for _, keys in settings._patterns:
-            require_known_keys(Written(FILE, keys), Declaration)
+        for keys in ((overlay or base.values).get("defaults") or {}).values():
+            require_known_keys(Written(FILE, keys or {}), Declaration)
         return settings
 
     @classmethod
@@ -122,8 +132,11 @@ class Settings(Declared):
         url = override or os.environ.get("LOADSTONE_WAREHOUSE") or self._own_warehouse()
         return self.model_copy(update={"warehouse": url})
 
+    def place(self, *path: str) -> str:
+        return self._written.place(path)
+
     def _own_warehouse(self) -> str:
-        return with_variables(self.warehouse, self._written.place(["warehouse"]))
+        return with_variables(self.warehouse, self.place("warehouse"))
 
     def with_urls(self, convert: Callable[[str], str]) -> "Settings":
         connections = {
@@ -135,7 +148,7 @@ class Settings(Declared):
         """A connection's URL and password. Its variables need to be set only now."""
         if name not in self.connections:
             raise ProjectError(f"{FILE} has no connection {name}. {nearest(name, self.connections)}".strip())
-        connection, place = self.connections[name], self._written.place(["connections", name])
+        connection, place = self.connections[name], self.place("connections", name)
         return with_variables(connection.url, place), connection.password and with_variables(connection.password, place)
 
     def masked(self, error: Exception) -> str:

@@ -84,8 +84,9 @@ class Calendar:
         taken = list(islice(intervals, MOST_INTERVALS + 1))
         if len(taken) > MOST_INTERVALS:
             ways = "Backfill a shorter time." if self.run.span else _WAYS_OUT
+            declarer = self.table if "schedule" in self.table.written.values else self.run.project.settings
             raise ProjectError(
-                f"{self.table.place('schedule')}: over {MOST_INTERVALS:,} intervals of {self.table.name} are due from "
+                f"{declarer.place('schedule')}: over {MOST_INTERVALS:,} intervals of {self.table.name} are due from "
                 f"{taken[0].name(self.zone)} on, which is more than one run takes. {ways}"
             )
         return taken
