@@ -12,6 +12,7 @@ from bqemulator.cli import main
 from bqemulator.jobs import executor
 from bqemulator.scripting import interpreter
 from bqemulator.sql.rewriter import information_schema
+from bqemulator.storage import type_map
 from sqlglot import exp
 from sqlglot.generators.duckdb import DuckDBGenerator
 
@@ -47,6 +48,7 @@ for view in ("tables", "columns"):
 # Otherwise NUMERIC keeps 3 places of BigQuery's 9, and BIGNUMERIC 5 of its 38. DuckDB has 38 digits in all.
 for kind, scale in {exp.DType.DECIMAL: 9, exp.DType.BIGDECIMAL: 18}.items():
     DuckDBGenerator.TYPE_PARAM_SETTINGS[kind] = ((38, scale), (38, 38))
+type_map._BQ_TO_DUCKDB["BIGNUMERIC"] = "DECIMAL(38, 18)"
 
 # The emulator insists on this extension, and would download it if it were not in the home folder.
 [spatial] = Path(duckdb_extension_spatial.__file__).parent.glob("extensions/*/spatial.duckdb_extension")

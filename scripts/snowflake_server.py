@@ -1,6 +1,7 @@
 """fakesnow's server, mended to serve version 5 of Snowflake's connector. scripts/emulator runs it."""
 
 import json
+import re
 import sys
 from importlib import import_module
 from itertools import count
@@ -42,9 +43,11 @@ async def query(request):
     return JSONResponse(answer)
 
 
-def execute_with_cause(*arguments, execute=FakeSnowflakeCursor.execute, **options):
+def execute_with_cause(cursor, sql, *arguments, execute=FakeSnowflakeCursor.execute, **options):
+    # The emulator has no grants and no history of queries, and drops no database.
+    sql = re.sub(r"^DROP DATABASE.*|^SELECT query_id FROM TABLE.*", "SELECT 1 WHERE FALSE", sql, flags=re.DOTALL)
     try:
-        return execute(*arguments, **options)
+        return execute(cursor, sql.removesuffix(" COPY GRANTS"), *arguments, **options)
     except duckdb.Error as error:
         raise ProgrammingError(msg=str(error), errno=100000, sqlstate="22000") from error
 

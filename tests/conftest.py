@@ -1,19 +1,24 @@
 import runpy
+import shutil
 import textwrap
 import threading
 from collections import Counter
-from contextlib import closing
+from contextlib import ExitStack, closing
 from datetime import UTC, date, datetime
 from pathlib import Path
 
 import pytest
+import rigs
 import servers
+import sqlglot
 from click.testing import CliRunner
 
 import loadstone
 from loadstone import engines
 from loadstone.cli import main
-from loadstone.engines.base import Engine
+from loadstone.sql.dialects import dialect_of, verbatim
+
+EMBEDDED = {"duckdb": "duckdb:///{}/warehouse.duckdb", "clickhouse": "chdb:///{}/warehouse"}
 
 
 class Scratch:
@@ -22,6 +27,21 @@ class Scratch:
     def __init__(self, root, url):
         self.root, self.url = root, url
         self.write({"loadstone.yml": ""})
+
+    @property
+    def dialect(self):
+        return dialect_of(self.url)
+
+    def spelled(self, sql):
+        """A test's PostgreSQL, where the engines have no spelling in common."""
+        return sql if self.dialect in ("duckdb", "postgres") else sqlglot.transpile(sql, "postgres", self.dialect)[0]
+
+    def empty(self):
+        """Start again, with no files and no tables."""
+        for folder in ("tables", "in"):
+            shutil.rmtree(self.root / folder, ignore_errors=True)
+        with closing(engines.connect(self.url, self.root, "UTC", "1GiB", True, lambda: None)) as engine:
+            engine.drop(list(engine.tables()))
 
     def write(self, files):
         for name, text in files.items():
@@ -48,10 +68,10 @@ class Scratch:
             found = [tuple(map(_plain, row)) for row in rows]
         return sorted(found, key=lambda row: [(value is None, value) for value in row])
 
-    def by_hand(self, sql):
-        """Run a statement in the warehouse, as its owner might."""
+    def by_hand(self, *statements):
+        """Run statements in the warehouse, as its owner might. Gives the rows of the last."""
         with closing(engines.connect(self.url, self.root, "UTC", "1GiB", False, lambda: None)) as engine:
-            return engine.query(sql)
+            return [engine.query(verbatim(self.spelled(sql), self.dialect)) for sql in statements][-1]
 
     def columns(self, table):
         """The names of a table's columns, but for bookkeeping."""
@@ -105,14 +125,24 @@ def source(request, project):
             admin("select pg_drop_replication_slot(slot_name) from pg_replication_slots where not active")
 
 
-@pytest.fixture(params=["duckdb", pytest.param("postgres", marks=pytest.mark.servers)])
+@pytest.fixture
 def project(request, tmp_path, monkeypatch):
-    """An empty project, once on each engine. The mark `only("duckdb")` keeps a test to one."""
-    url = (
-        request.getfixturevalue("postgres") if request.param == "postgres" else f"duckdb:///{tmp_path}/warehouse.duckdb"
-    )
-    monkeypatch.setenv("LOADSTONE_WAREHOUSE", url)
-    return Scratch(tmp_path, url)
+    """An empty project, once on each engine. The mark `only("duckdb")` keeps a test to some."""
+    with ExitStack() as held:
+        if request.param in EMBEDDED:
+            url = EMBEDDED[request.param].format(tmp_path)
+        elif request.param == "postgres":
+            url = request.getfixturevalue("postgres")
+        else:
+            url = held.enter_context(rigs.warehouse(request.param))
+        monkeypatch.setenv("LOADSTONE_WAREHOUSE", url)
+        yield Scratch(tmp_path, url)
+
+
+def pytest_generate_tests(metafunc):
+    if "project" in metafunc.fixturenames:
+        usual = ["duckdb", pytest.param("postgres", marks=pytest.mark.servers)]
+        metafunc.parametrize("project", metafunc.config.getoption("engine") or usual, indirect=True)
 
 
 @pytest.fixture
@@ -126,21 +156,22 @@ def forecast_api(monkeypatch):
         server.shutdown()
 
 
-@pytest.fixture
-def without_transactions(monkeypatch):
-    """Leaves the engine only what every engine has: an atomic write to one table."""
-    monkeypatch.setattr(Engine, "transactional", False)
-
-
 def pytest_addoption(parser):
     parser.addoption("--seeds", type=int, default=1, help="Multiply the number of cases in property tests.")
+    engines = [*EMBEDDED, "postgres", *rigs.NAMES]
+    parser.addoption("--engine", action="append", choices=engines, help="Run only the tests of a project, on this.")
     parser.addoption("--servers", action="store_true", help="Also run the tests that start database servers.")
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     def is_wanted(item):
-        named = {name for only in item.iter_markers("only") for name in only.args}
+        if config.getoption("engine") and "project" not in item.fixturenames:
+            return False
+        if any(item.callspec.params["project"] in but.args for but in item.iter_markers("but")):
+            return False
+        only = item.get_closest_marker("only")
+        named = set(only.args if only else ())
         wanted = {"source": {name for name in named if name.startswith("from_")}}
         wanted["project"] = named - wanted["source"]
         used = (fixture for fixture, names in wanted.items() if names and fixture in item.fixturenames)

@@ -9,6 +9,9 @@ import oracle
 import pytest
 from oracle import Arrival, Row, Rules
 
+from loadstone import fold
+from loadstone.engines.remote.engine import Remote
+
 START = datetime.fromisoformat("2026-01-10")
 SHAPES = [
     ("history", True, False),
@@ -70,14 +73,21 @@ def declaration(rules):
     return json.dumps(keys)
 
 
+def fold_somewhere(monkeypatch, seed):
+    """Where statements are dear, the sizes of a table and of a change decide where they meet."""
+    if seed % 3:
+        monkeypatch.setattr(fold, "_SMALL_TABLE", 0)
+    if seed % 3 == 2:
+        monkeypatch.setattr(Remote, "edge_rows", 0)
+
+
 def shown(row):
     return tuple(f"{v:%Y-%m-%d %H:%M}".removesuffix(" 00:00") if isinstance(v, datetime) else v for v in row)
 
 
 @pytest.mark.parametrize(("kind", "snapshots", "versioned"), SHAPES)
-def test_table_equals_the_oracle_after_every_run(project, request, kind, snapshots, versioned, seed):
-    if seed % 2:
-        request.getfixturevalue("without_transactions")
+def test_table_equals_the_oracle_after_every_run(project, monkeypatch, kind, snapshots, versioned, seed):
+    fold_somewhere(monkeypatch, seed)
     rng = random.Random(f"{kind} {snapshots} {versioned} {seed}")
     rules = Rules(kind, snapshots, versioned, rng.random() < 0.5, kind == "history" and rng.random() < 0.4)
     project.write({"tables/dds/t.yml": declaration(rules)})
@@ -117,9 +127,8 @@ def test_table_equals_the_oracle_after_every_run(project, request, kind, snapsho
 
 
 @pytest.mark.parametrize("kind", ["table", "append"])
-def test_keyless_table_equals_its_deliveries(project, request, kind, seed):
-    if seed % 2:
-        request.getfixturevalue("without_transactions")
+def test_keyless_table_equals_its_deliveries(project, monkeypatch, kind, seed):
+    fold_somewhere(monkeypatch, seed)
     rng = random.Random(f"{kind} {seed}")
     delivers = "snapshots" if kind == "table" else "changes"
     project.write(

@@ -33,10 +33,8 @@ def everything(project):
 
 
 @pytest.mark.parametrize("second", SECOND)
-@pytest.mark.parametrize("transactional", [True, False])
 @pytest.mark.only("duckdb")
-def test_a_load_that_stops_at_any_write_is_whole_after_the_next_run(project, monkeypatch, transactional, second):
-    monkeypatch.setattr(DuckDB, "transactional", transactional)
+def test_a_load_that_stops_at_any_write_is_whole_after_the_next_run(project, monkeypatch, second):
     database, saved = project.root / "warehouse.duckdb", project.root / "saved"
     project.run(FIRST)
     shutil.copy(database, saved)
@@ -94,6 +92,6 @@ def test_a_file_that_changes_while_it_is_read_is_not_published(project, monkeypa
 
 def test_a_newer_storage_format_is_refused(project):
     project.run(FIRST)
-    project.by_hand("update _loadstone.format set format = format + 1")
+    project.by_hand("update _loadstone.format set format = format + 1 where format = 1")
     with pytest.raises(ProjectError, match="newer Loadstone"):
         project.run()

@@ -29,7 +29,7 @@ def test_a_split_version_keeps_its_surrogate_and_load_on_the_earlier_part(projec
 def test_merged_versions_keep_the_earliest_surrogate_and_no_number_returns(project):
     days = {f"in/2026-01-0{day}.csv": f"id,v\n1,{v}\n" for day, v in enumerate("aba", 1)}
     project.run({"tables/dds/t.yml": DUMPS % ", surrogate: sk", **days})
-    ((first,),) = project.rows("select sk from dds.t where valid_from = '2026-01-01'")
+    ((first,),) = project.rows("select sk from dds.t where valid_from = timestamp '2026-01-01 00:00:00'")
     project.run({"in/2026-01-02.csv": "id,v\n1,a\n", "in/2026-01-04.csv": "id,v\n1,c\n"})
     assert project.rows("select sk, v from dds.t") == [(first, "a"), (4, "c")]
 
@@ -132,6 +132,7 @@ class TestHistoryOfAQuery:
         assert project.rows("select v, valid_from from dds.t") == [("A", "2026-01-01"), ("b!", "2026-01-02")]
 
 
+@pytest.mark.only("duckdb", "postgres")
 def test_bounds_at_the_ends_of_time_work_in_any_zone(project):
     project.write({"loadstone.yml": "timezone: America/New_York"})
     bounds = ", first_valid_from: 0001-01-01, open_end: '9999-12-31 23:59:59'"

@@ -135,5 +135,5 @@ def test_an_unknown_value_must_fit_its_column(project):
 def test_a_frozen_value_survives_another_type_in_its_dimension(project):
     fact = "{from: f.csv, kind: upsert, key: id, mutable: [], lookups: {v: {table: ods.d, by: id, take: v}}}"
     project.run({"tables/ods/d.sql": "select 1 as id, 5 as v", "tables/ods/f.yml": fact, "f.csv": "id\n1\n"})
-    project.run({"tables/ods/d.sql": "select 1 as id, cast(6.5 as float8) as v"})
+    project.run({"tables/ods/d.sql": project.spelled("select 1 as id, cast(6.5 as float8) as v")})
     assert project.rows("select v from ods.f") == [(5,)]

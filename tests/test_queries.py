@@ -70,21 +70,21 @@ def test_a_column_of_only_nulls_fits_any_use(project):
 
 def test_views_follow_their_query_and_users_views_survive(project):
     project.run({**SOURCE, "tables/ods/v.sql": sql("kind: view", "select * from ods.t where n > 10")})
-    project.by_hand("create view mine as select id from ods.t")
+    project.by_hand("create view ods.mine as select id from ods.t")
     project.run({"in/2026-01-02.csv": "id,g,n,more\n1,a,11,x\n", "tables/dm/a.sql": "select * from ods.v"})
     assert project.rows("select * from ods.v") == [(1, "a", 11, "x")]
-    assert project.rows("select * from mine") == [(1,)]
+    assert project.rows("select * from ods.mine") == [(1,)]
     project.run({"tables/ods/v.sql": "select id from ods.t"})
     project.run({"tables/ods/v.sql": sql("kind: view", "select -id as id from ods.t")})
     assert project.rows("select id from dm.a") == [(-1,)]
 
 
 def test_an_outside_table_is_read_at_every_run_and_must_not_go_empty(project):
-    project.by_hand("create schema erp; create table erp.rates as select 1 as rate")
+    project.by_hand("create schema erp", "create table erp.rates as select 1 as rate")
     project.run({"tables/dm/a.sql": "select rate from erp.rates"})
-    project.by_hand("update erp.rates set rate = 2")
+    project.by_hand("drop table erp.rates", "create table erp.rates as select 2 as rate")
     project.run()
-    project.by_hand("delete from erp.rates")
+    project.by_hand("delete from erp.rates where rate = 2")
     assert "erp.rates is empty" in project.run(exit_code=1)["dm.a"].message
     assert project.rows("select rate from dm.a") == [(2,)]
 
@@ -101,7 +101,8 @@ def test_sql_that_cannot_be_parsed_runs_given_its_inputs(project):
 
 @pytest.mark.parametrize("header", ["key: id", "description: no key", "{kind: history, key: id}"])
 def test_verify_finds_a_row_that_was_edited_by_hand(project, header):
-    project.run({**SOURCE, "tables/dm/a.sql": sql(header, "select id, cast(n as float8) / 3 as third from ods.t")})
+    query = project.spelled("select id, cast(n as float8) / 3 as third from ods.t")
+    project.run({**SOURCE, "tables/dm/a.sql": sql(header, query)})
     assert project.command("verify").exit_code == 0
     project.by_hand("update dm.a set third = 0 where id = 2")
     result = project.command("verify")

@@ -3,7 +3,7 @@ from datetime import UTC, date, datetime, time, timedelta
 import pytest
 
 from loadstone.engines.duckdb import DuckDB
-from loadstone.sql.query import Query, bind_now, columns_in
+from loadstone.sql.query import Query, bind_scalar, columns_in
 
 NOW = datetime(2026, 3, 1, 23, 30, tzinfo=UTC)
 OTHERS = {"ods.orders": "(SELECT 2 AS id, {'city': 'Rome'} AS place)", "dds.orders": "(SELECT 2 AS id, 'y' AS note)"}
@@ -113,7 +113,7 @@ def test_the_clock_stands_at_the_time_of_the_run(engine):
         (NOW, NOW, today, NOW.date(), today, local, time(0, 30), NOW - timedelta(hours=1), timedelta(days=1), today)
     ]
     assert engine.describe(f"({bound})") == engine.describe(f"({text})")
-    assert engine.query(f"SELECT {bind_now('current_date - 1', 'duckdb', NOW)}") == [(NOW.date(),)]
+    assert engine.query(f"SELECT {bind_scalar('current_date - 1', 'duckdb', NOW)}") == [(NOW.date(),)]
 
 
 @pytest.mark.parametrize(

@@ -155,7 +155,7 @@ def test_an_interval_is_followed_with_its_own_bounds(project):
 
 
 def test_sql_that_cannot_be_followed_still_names_its_inputs(project):
-    project.by_hand("create schema raw; create table raw.k as select 'a' as c")
+    project.by_hand("create schema raw", "create table raw.k as select 'a' as c")
     rolled = "select c, sum(amount) as v from dm.o group by rollup (c)"
     project.run(SHOP | {"tables/dm/o.sql": "select o.* from ods.o join raw.k using (c)", "tables/dm/t.sql": rolled})
     found = trace(project, "dm.t", "c = 'a'")

@@ -226,7 +226,7 @@ class TestRepair:
     def test_it_mends_a_row_that_was_changed_by_hand(self, project):
         files = {"tables/ods/c.yml": DICTIONARY, "tables/dm/t.sql": "select id, v from ods.c"}
         project.run(files | {"c/2026-01-01.csv": "id,v\n1,a\n"})
-        project.by_hand("update dm.t set v = 'meddled'")
+        project.by_hand("update dm.t set v = 'meddled' where id = 1")
         project.warehouse.repair("dm.t", "id = 1")
         assert project.rows("select id, v from dm.t") == [(1, "a")]
 

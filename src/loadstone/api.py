@@ -25,6 +25,7 @@ from loadstone.model.schedule import Span
 from loadstone.project import Project, Settings, declare
 from loadstone.run.context import Progress, Run, unwatched
 from loadstone.run.notify import notify
+from loadstone.sql.dialects import verbatim
 from loadstone.store.commit import open_ledger
 from loadstone.store.ledger import Ledger
 
@@ -216,8 +217,9 @@ class Warehouse:
             if as_of is not None:
                 from loadstone.explain import as_of as past
 
-                sql = past.as_of(engine, sql, as_of)
-            yield engine.browse(sql)
+                yield engine.browse(past.as_of(engine, sql, as_of))
+            else:
+                yield engine.browse(verbatim(sql, engine.dialect))
 
     @contextmanager
     def _mending(self, accept: Names, at: Time) -> Iterator[Run]:

@@ -1,29 +1,18 @@
-"""Warehouses on the emulator that `scripts/emulator snowflake` starts."""
+"""Warehouses on the emulator that `scripts/emulator snowflake` starts, or in a real account."""
 
-import os
-from urllib.parse import parse_qsl, urlsplit
+from contextlib import closing, contextmanager
+from urllib.parse import urlsplit
 from uuid import uuid4
 
-
-def connect(url):
-    os.environ["SNOWFLAKE_DISABLE_PLATFORM_DETECTION"] = "true"
-    import snowflake.connector
-
-    parts = urlsplit(url)
-    return snowflake.connector.connect(
-        user=parts.username,
-        password=parts.password,
-        account=parts.hostname,
-        database=parts.path[1:],
-        enable_server_session_keep_alive_auto_detection=False,
-        session_parameters={"CLIENT_TELEMETRY_ENABLED": False},
-        **dict(parse_qsl(parts.query)),
-    )
+from loadstone.engines.snowflake import Snowflake
 
 
-def new_warehouse(url):
-    """The URL of a new database."""
+@contextmanager
+def warehouse(url):
     name = f"TEST_{uuid4().hex.upper()}"
-    with connect(url) as session:
-        session.cursor().execute(f"CREATE DATABASE {name}")
-    return urlsplit(url)._replace(path=f"/{name}").geturl()
+    with closing(Snowflake.open(url, "UTC", "256MiB", True, lambda: None)) as session:
+        session.query(f"CREATE DATABASE {name}")
+        try:
+            yield urlsplit(url)._replace(path=f"/{name}").geturl()
+        finally:
+            session.query(f"DROP DATABASE {name}")

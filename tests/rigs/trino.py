@@ -6,6 +6,7 @@ are lent from a pool that grows on demand, and all of them share one Hive catalo
 
 import fcntl
 import shutil
+from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import parse_qs, unquote, urlsplit
 
@@ -13,7 +14,6 @@ import requests
 from trino.dbapi import connect
 
 STAGING = "staging"
-leases = {}
 
 
 def execute(url, *statements):
@@ -23,8 +23,9 @@ def execute(url, *statements):
         return [session.cursor().execute(statement).fetchall() for statement in statements][-1]
 
 
-def new_warehouse(trino_url):
-    """The URL of a catalog with no schemas, which is the caller's until `release` or the end of the process."""
+@contextmanager
+def warehouse(trino_url):
+    """The URL of a catalog with no schemas. Afterwards another test may have it, warm."""
     parts = urlsplit(trino_url)
     root = Path(unquote(urlsplit(parse_qs(parts.query)["location"][0]).path))
     catalog, lease = lease_catalog(root)
@@ -38,13 +39,8 @@ def new_warehouse(trino_url):
     url = f"trino://{parts.netloc}/{catalog}?staging={STAGING}&location={(folder / 'files').as_uri()}"
     # The file metastore remembers its lists of tables for ten seconds, unless a table or a view is made or dropped.
     execute(url, "CREATE SCHEMA s", "CREATE VIEW s.v AS SELECT 1 AS n", "DROP VIEW s.v", "DROP SCHEMA s")
-    leases[url] = lease
-    return url
-
-
-def release(url):
-    """Lets a later test have this warehouse's catalog, warm."""
-    leases.pop(url).close()
+    with lease:
+        yield url
 
 
 def splits_by_node(url):

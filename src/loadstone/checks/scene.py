@@ -10,7 +10,7 @@ from loadstone.model.checks import Check
 from loadstone.model.errors import StatementError, nearest, plural
 from loadstone.model.table import Table
 from loadstone.model.types import TEXT, Columns
-from loadstone.sql.text import named, quote
+from loadstone.sql.text import is_true, named, quote
 
 SAMPLE_ROWS = 5
 _SAMPLE_COLUMNS, _SAMPLE_WIDTH = 8, 60
@@ -57,7 +57,7 @@ class Scene:
         return self.around.bind(expression, self.columns)
 
     def applies(self, check: Check) -> str:
-        return f"({self.bind(check.where)} IS TRUE)" if check.where else "TRUE"
+        return is_true(self.bind(check.where)) if check.where else "TRUE"
 
     def within(self, check: Check, rows: str) -> str:
         return f"(SELECT * FROM {rows} AS t WHERE {self.applies(check)})"
@@ -88,7 +88,7 @@ class Scene:
 def sample(engine: Engine, rows: str, columns: Iterable[str]) -> str:
     """A few rows, a line each."""
     names = list(dict.fromkeys(columns))[:_SAMPLE_COLUMNS] or ["row"]
-    texts = {name: engine.cast(quote(name), TEXT) if columns else "'(any)'" for name in names}
+    texts = {f"_text_{n}": engine.cast(quote(name), TEXT) if columns else "'(any)'" for n, name in enumerate(names)}
     found = engine.query(
         f"SELECT * FROM (SELECT {named(texts)} FROM {rows} AS s LIMIT 1000) AS s ORDER BY 1 LIMIT {SAMPLE_ROWS}"
     )

@@ -43,7 +43,7 @@ def periods(check: Periods, scene: Scene) -> str | None:
         rows = (
             f"(SELECT * FROM {rows} AS t WHERE {scene.engine.among(check.periods, 't', scene.touched, check.periods)})"
         )
-    earlier = f"""OVER (PARTITION BY {listed(check.periods)} ORDER BY {VALID_FROM}, {VALID_TO}
+    earlier = f"""OVER (PARTITION BY {listed(check.periods)} ORDER BY {VALID_FROM} NULLS LAST, {VALID_TO} NULLS LAST
         ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)"""
     judged = f"""(SELECT {listed([*check.periods, VALID_FROM, VALID_TO])}, CASE
             WHEN {VALID_FROM} IS NULL THEN 'no start'
@@ -91,10 +91,10 @@ def spike(check: Spike, scene: Scene) -> str | None:
         return f"(SELECT {named(per | {rule.measure: bind(rule.measure)})} FROM {rows} AS t GROUP BY {grouping})"
 
     measure = engine.cast(column(rule.measure), DOUBLE)
-    (median,) = engine.one(
-        f"""SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY abs({measure}))
-        FROM {measured(scene.within(check, scene.published))} AS m"""
-    )
+    ranked = f"""SELECT abs({measure}) AS _size, row_number() OVER (ORDER BY abs({measure})) AS _place,
+            count(*) OVER () AS _all
+        FROM {measured(scene.within(check, scene.published))} AS m WHERE {measure} IS NOT NULL"""
+    (median,) = engine.one(f"SELECT avg(_size) FROM ({ranked}) AS m WHERE 2 * _place BETWEEN _all AND _all + 2")
     if not median:
         return None
     touched = f"(SELECT {named(per)} FROM {scene.within(check, scene.written)} AS t)"

@@ -7,8 +7,8 @@ from loadstone.engines.base import Engine
 from loadstone.model.errors import ProjectError, nearest
 from loadstone.model.hidden import IS_CURRENT, VALID_FROM, VALID_TO
 from loadstone.model.table import Lookup, Table
-from loadstone.model.types import TEXT, UNTYPED, Columns
-from loadstone.sql.text import all_of, column, listed, literal, quote
+from loadstone.model.types import INTEGER, TEXT, UNTYPED, Columns
+from loadstone.sql.text import all_of, column, listed, literal, quote, taken
 from loadstone.store.target import UNKNOWN_SURROGATE
 
 _FOUND, _VALUE = "_load_found", "_load_value"
@@ -67,14 +67,18 @@ class Join:
         other = self.dimension.table
         return self.lookup.allows_unknown or (self.takes_surrogate and other is not None and other.has_unknown_row)
 
+    @property
+    def used(self) -> list[str]:
+        """The other table's columns that it reads."""
+        return [*dict.fromkeys([*self.lookup.by.values(), self.take, *((VALID_FROM, VALID_TO) if self.at else ())])]
+
     def candidates(self, rows: str, also: Iterable[str] = ()) -> str:
         other, conditions = self.dimension.table, []
         if other and other.kind == "history" and not self.at and not self._is_by_surrogate:
             conditions.append(IS_CURRENT)
         if other and other.surrogate and other.has_unknown_row:
             conditions.append(f"{quote(other.surrogate)} <> {UNKNOWN_SURROGATE}")
-        used = dict.fromkeys([*self.lookup.by.values(), self.take, *((VALID_FROM, VALID_TO) if self.at else ())])
-        return f"(SELECT {listed(used | dict.fromkeys(also))} FROM {rows} AS d WHERE {all_of(conditions)})"
+        return f"(SELECT {listed(dict.fromkeys([*self.used, *also]))} FROM {rows} AS d WHERE {all_of(conditions)})"
 
     def on_keys(self, row: str) -> str:
         """Whether a row matches the candidate `d`, whatever its period."""
@@ -107,13 +111,13 @@ class Join:
             nullable = self.lookup.by if self.dimension.table and self.dimension.table.nullable_key else ()
             any_value = engine.any_value(column(self.take, "d"))
             source = f"""{probes} AS r LEFT JOIN (
-                SELECT {listed(probe, "p")}, {any_value} AS {_VALUE}, count(*) AS {_FOUND}
+                SELECT {taken(probe, "p")}, {any_value} AS {_VALUE}, count(*) AS {_FOUND}
                 FROM (SELECT DISTINCT {listed(probe)} FROM {probes} AS p) AS p JOIN {candidates} AS d ON {self.on("p")}
                 GROUP BY {listed(probe, "p")}) AS d ON {engine.equal(probe, "r", "d", nullable)}"""
-            value, found = f"d.{_VALUE}", f"CAST(least(coalesce(d.{_FOUND}, 0), 2) AS INTEGER)"
+            value, found = f"d.{_VALUE}", f"least(coalesce(d.{_FOUND}, 0), 2)"
         unknown = UNKNOWN_SURROGATE if self.has_unknown and not self.lookup.allows_unknown else self.lookup.unknown
         instead = engine.cast(literal(unknown), self.type)
-        return source, f"CASE WHEN {found} = 1 THEN {value} ELSE {instead} END", found
+        return source, f"CASE WHEN {found} = 1 THEN {value} ELSE {instead} END", engine.cast(found, INTEGER)
 
     @property
     def _moment(self) -> str:

@@ -10,7 +10,7 @@ from loadstone.model.errors import blamed_on
 from loadstone.model.hidden import PERIOD_TYPES, REV, VALID_FROM, matches
 from loadstone.model.table import Table
 from loadstone.model.types import INSTANT, Columns
-from loadstone.sql.text import all_of, any_of, carried, column, listed, named, quote, union_all
+from loadstone.sql.text import all_of, any_of, carried, column, is_true, listed, named, quote, surplus, union_all
 from loadstone.store.target import Target
 
 _VALUE = "_load_value"
@@ -52,9 +52,9 @@ class Lookups:
 
         def step(name: str, source: str, added: dict[str, str], stays: str) -> None:
             if stored and stored[0].is_frozen(name):
-                source += f" LEFT JOIN {stored[1]} AS was ON {stored[0].same_key('r', 'was')}"
-                keeps = f"was.{REV} IS NOT NULL AND {stays}"
-                added = {n: f"CASE WHEN {keeps} THEN {column(n, 'was')} ELSE {sql} END" for n, sql in added.items()}
+                source += f" LEFT JOIN {stored[1]} AS _was ON {stored[0].same_key('r', '_was')}"
+                keeps = f"_was.{REV} IS NOT NULL AND {stays}"
+                added = {n: f"CASE WHEN {keeps} THEN {column(n, '_was')} ELSE {sql} END" for n, sql in added.items()}
             steps.append(f"_step{len(steps)} AS (SELECT {named(carried(columns, 'r') | added)} FROM {source})")
             columns.extend(each for each in added if each not in columns)
 
@@ -62,7 +62,7 @@ class Lookups:
             source, value, found = join.matched(f"_step{len(steps) - 1}")
             step(join.name, source, {join.name: value, matches(join.name): found}, _still_holds(join))
         # A frozen value that was computed from an unknown member is computed again once that is known.
-        settled = all_of(f"r.{quote(matches(j.name))} = was.{quote(matches(j.name))}" for j in self.joins)
+        settled = all_of(f"r.{quote(matches(j.name))} = _was.{quote(matches(j.name))}" for j in self.joins)
         for name, sql in self.computed.items():
             source = f"(SELECT *, {sql} AS {_VALUE} FROM _step{len(steps) - 1} AS _row) AS r"
             step(name, source, {name: f"r.{_VALUE}"}, settled)
@@ -90,8 +90,9 @@ class Lookups:
         for join in (join for join in self.joins if join.dimension.changed):
             if join.dimension.feed is None:
                 return target.rows
-            added, removed = (f"SELECT * FROM {join.candidates(side)} AS d" for side in join.dimension.feed)
-            net = self.engine.stage(f"({added} EXCEPT ALL {removed}) UNION ALL ({removed} EXCEPT ALL {added})")
+            net = self.engine.stage(
+                f"SELECT * FROM {surplus(join.used, *map(join.candidates, join.dimension.feed))} AS d"
+            )
             changes += [(join, net)] if net.rows else []
         if not changes:
             return None
@@ -104,7 +105,7 @@ class Lookups:
                     conditions.append(f"{column(join.name, 't')} IN (SELECT {quote(join.take)} FROM {net})")
         # Equality alone is a narrow scan of a large table. Periods are compared only among the few rows that it finds.
         found = (
-            f"SELECT * FROM {target.rows} AS t WHERE {condition} AND {any_of(by_keys[:place])} IS NOT TRUE"
+            f"SELECT * FROM {target.rows} AS t WHERE {condition} AND NOT {is_true(any_of(by_keys[:place]))}"
             for place, condition in enumerate(by_keys)
         )
         rows = str(self.engine.stage(" UNION ALL ".join(found)))
@@ -115,7 +116,7 @@ class Lookups:
 
 def _still_holds(join: Join) -> str:
     """A frozen lookup changes only if it was unknown, or if its surrogate is gone."""
-    was_known = f"was.{quote(matches(join.name))} = 1"
+    was_known = f"_was.{quote(matches(join.name))} = 1"
     if not join.takes_surrogate:
         return was_known
-    return f"{was_known} AND {column(join.name, 'was')} IN (SELECT {quote(join.take)} FROM {join.dimension.rows} AS d)"
+    return f"{was_known} AND {column(join.name, '_was')} IN (SELECT {quote(join.take)} FROM {join.dimension.rows} AS d)"

@@ -1,16 +1,17 @@
 """What Loadstone needs from a warehouse."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import count
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 from uuid import uuid4
 
 from loadstone.model.errors import EngineError
 from loadstone.model.types import INSTANT, TEXT, UNTYPED, Columns
-from loadstone.sql.text import equal, listed, named, qualified, quote
+from loadstone.sql.text import Value, equal, listed, literal, named, no_rows, qualified, quote
 
 if TYPE_CHECKING:
     from loadstone.engines.duckdb import DuckDB
@@ -25,7 +26,12 @@ class Staged:
     """A table that lasts until the end of its `Engine.staging` block. In SQL text it stands for its name."""
 
     name: str
-    rows: int
+    size: int | Callable[[], int] = field(compare=False)
+    """Some engines do not tell it unless they are asked."""
+
+    @cached_property
+    def rows(self) -> int:
+        return self.size() if callable(self.size) else self.size
 
     def __str__(self) -> str:
         return qualified(self.name)
@@ -39,8 +45,22 @@ class Staged:
 class Design:
     """How a table is laid out, where the engine offers a choice."""
 
+    key: Sequence[str] = ()
     distribute_by: Sequence[str] = ()
+    partition_by: Sequence[str] = ()
+    order_by: Sequence[str] = ()
     options: str = ""
+
+
+@dataclass(frozen=True)
+class Write:
+    """A call of one of the engine's methods, which takes a table first."""
+
+    method: str
+    table: str
+    arguments: Sequence[Any] = ()
+    own: str | None = None
+    """The condition that only the rows which it adds meet, by which a repeat knows them."""
 
 
 class Engine(ABC):
@@ -51,15 +71,19 @@ class Engine(ABC):
 
     dialect: ClassVar[str]
     _begin: ClassVar[str] = "BEGIN"
-    transactional: bool = True
+    transactional: ClassVar[bool] = True
+    edge_rows: ClassVar[int] = 0
+    """Up to so many outside rows are folded at the edge, since that takes fewer statements here."""
+    any_order: ClassVar[str] = ""
+    """The ORDER BY of a window that numbers its rows in no particular order."""
     sessions: int = 1
     """How many tables it pays to load side by side."""
 
-    def __init__(self) -> None:
+    def __init__(self, prefix: str = STAGE_PREFIX) -> None:
         self._rehearsed: list[str] | None = None
         self._in_transaction = False
         self._staged: list[str] = []
-        self._stage_names = (f"{STAGE_PREFIX}{token}_{number}" for token in [uuid4().hex[:8]] for number in count(1))
+        self._stage_names = (f"{prefix}{token}_{number}" for token in [uuid4().hex[:8]] for number in count(1))
 
     @property
     @abstractmethod
@@ -69,6 +93,10 @@ class Engine(ABC):
     @abstractmethod
     def from_edge(self, relation: str) -> str:
         """A relation of the edge, made readable here."""
+
+    def all_from_edge(self, *relations: str | None) -> list[str | None]:
+        """Several at once. A column has one type in all that have it."""
+        return [relation and self.from_edge(relation) for relation in relations]
 
     @abstractmethod
     def to_edge(self, relation: str, columns: Columns) -> str:
@@ -140,6 +168,36 @@ class Engine(ABC):
         """Whether `relation` has a row that matches `row` on some columns."""
         return f"EXISTS (SELECT 1 FROM {relation} AS _among WHERE {self.equal(names, row, '_among', nullable)})"
 
+    def values(self, columns: Columns, rows: Sequence[Sequence[Value]]) -> str:
+        """A relation of literal rows. There must be at least one."""
+        tuples = ", ".join(f"({', '.join(map(literal, row))})" for row in rows)
+        return f"(SELECT {named(self.typed(columns))} FROM (VALUES {tuples}) AS _values ({listed(columns)}))"
+
+    def typed(self, columns: Columns) -> dict[str, str]:
+        return {name: self.cast(quote(name), type_) for name, type_ in columns.items()}
+
+    def nothing(self, columns: Columns) -> str:
+        return no_rows({name: self.cast("NULL", type_) for name, type_ in columns.items()})
+
+    def renamed(self, relation: str, names: Sequence[str]) -> str:
+        """A relation whose columns get these names, by position."""
+        return f"(SELECT * FROM {relation} AS _renamed ({listed(names)}))"
+
+    def as_stored(self, relation: str, columns: Columns) -> str:
+        """A query's result, where a type that `columns_of` gives stands for several of the engine's."""
+        return relation
+
+    def fenced(self, relation: str) -> str:
+        """The same rows, but the planner moves no condition from outside into them."""
+        return f"(SELECT * FROM {relation} AS _fenced OFFSET 0)"
+
+    def partition(self, columns: Columns) -> str:
+        """The PARTITION BY of a window over rows that are equal in some columns."""
+        return f"PARTITION BY {listed(columns)}" if columns else ""
+
+    def row_number(self, partition: str = "", order: str = "") -> str:
+        return f"row_number() OVER ({partition} {f'ORDER BY {order}' if order else self.any_order})"
+
     def has_duplicates(self, relation: str, names: Sequence[str]) -> bool:
         return bool(
             self.query(f"SELECT 1 FROM {relation} AS _rows GROUP BY {listed(names)} HAVING count(*) > 1 LIMIT 1")
@@ -154,8 +212,7 @@ class Engine(ABC):
 
     def stage_table(self, select: str, schema: str, columns: Columns, design: Design, at_edge: bool) -> Staged:
         """Store a query's result as a table that is fit to be published. The query may be one for the edge."""
-        typed = {name: self.cast(quote(name), type_) for name, type_ in columns.items()}
-        return self.stage(f"SELECT {named(typed)} FROM ({select}) AS _whole", schema)
+        return self.stage(f"SELECT {named(self.typed(columns))} FROM ({select}) AS _whole", schema)
 
     def extend(self, staged: Staged, select: str) -> Staged:
         """Add a query's rows to a staged table."""
@@ -181,7 +238,10 @@ class Engine(ABC):
             names, self._staged = self._staged, outer
             # What cannot be dropped now goes with the failed transaction or session, or else at the next run.
             with suppress(EngineError):
-                self.drop(names)
+                self.unstage(names)
+
+    def unstage(self, names: Sequence[str]) -> None:
+        self.drop(names)
 
     @contextmanager
     def rehearsal(self) -> Iterator[list[str]]:
@@ -196,9 +256,12 @@ class Engine(ABC):
         """Within the block, joins keep their right side in memory, which the caller knows to be the smaller."""
         return nullcontext()
 
-    def keep(self, names: Sequence[str]) -> None:
-        """Leave these staged tables in place when their block ends."""
-        self._staged = [name for name in self._staged if name not in names]
+    def kept(self, table: str) -> str:
+        """A relation of the rows that a table has now, for the writes of a commit that goes on to change it."""
+        return qualified(table)
+
+    def remove(self, table: str) -> None:
+        self.drop([table])
 
     def drop(self, names: Sequence[str]) -> None:
         if names:
@@ -228,7 +291,7 @@ class Engine(ABC):
     def definitions(self, columns: Columns) -> str:
         return ", ".join(f"{quote(name)} {self.type_name(type_)}" for name, type_ in columns.items())
 
-    def create(self, table: str, columns: Columns) -> None:
+    def create(self, table: str, columns: Columns, key: Sequence[str] = ()) -> None:
         self.query(f"CREATE TABLE IF NOT EXISTS {qualified(table)} ({self.definitions(columns)})")
 
     def alter(self, table: str, columns: Columns) -> None:
@@ -252,6 +315,15 @@ class Engine(ABC):
     def grant(self, table: str, grants: Mapping[str, Sequence[str]], revoked: Mapping[str, Sequence[str]]) -> None:  # noqa: B027
         """Give and take privileges, where the engine has roles."""
 
+    def require_roles(self, grants: Mapping[str, Sequence[str]]) -> None:  # noqa: B027
+        """Fail now if `grant` would, where a commit cannot be rolled back."""
+
+    def tidy(self, table: str) -> None:  # noqa: B027
+        """Merge a table's small files, and let go of those that it no longer needs, where that is left to its owner."""
+
+    def update(self, table: str, assignment: str) -> None:
+        self.query(f"UPDATE {qualified(table)} AS t SET {assignment}")
+
     def storable(self, type_: str) -> str:
         """The type that a query's column is stored as. It must be one whose values can be compared."""
         return type_
@@ -260,13 +332,9 @@ class Engine(ABC):
         if old in self.describe(qualified(table)):
             self.query(f"ALTER TABLE {qualified(table)} RENAME COLUMN {quote(old)} TO {quote(new)}")
 
-    def transaction(self) -> AbstractContextManager[None]:
-        """All or nothing, where the engine is transactional. An inner block joins the outer one."""
-        return self._atomically() if self.transactional else nullcontext()
-
     @contextmanager
-    def _atomically(self) -> Iterator[None]:
-        """All or nothing for statements that write to one table. Every engine has a way."""
+    def transaction(self) -> Iterator[None]:
+        """All that is carried out in the block takes effect, or none of it. An inner block joins the outer one."""
         if self._in_transaction:
             yield
             return
@@ -283,24 +351,49 @@ class Engine(ABC):
         finally:
             self._in_transaction = False
 
-    def apply(self, table: str, columns: str, deletions: Sequence[str], added: str | None) -> None:
-        """In one step, delete the rows (called `t`) that meet any of some conditions, and insert others."""
-        with self._atomically():
-            for condition in deletions:
-                self.query(f"DELETE FROM {qualified(table)} AS t WHERE {condition}")
-            if added:
-                self.query(f"INSERT INTO {qualified(table)} ({columns}) {added}")
+    def carry_out(self, writes: Sequence[Write]) -> None:
+        """All of them or none, whatever happens."""
+        with self.transaction():
+            for write in writes:
+                self.perform(write)
+
+    def perform(self, write: Write) -> None:
+        getattr(self, write.method)(write.table, *write.arguments)
+
+    def recover(self) -> dict[str, str]:
+        """Finish and clear away what an earlier run left behind. Gives the tables that are there then."""
+        present = self.tables()
+        self.drop([name for name in present if name.partition(".")[2].startswith(STAGE_PREFIX)])
+        return present
+
+    def apply(
+        self,
+        table: str,
+        columns: Columns,
+        added: str | None,
+        removed: str | None = None,
+        identity: Sequence[str] = (),
+        nullable: Sequence[str] = (),
+    ) -> None:
+        """In one step, delete the rows that match one of `removed` on `identity`, and insert others."""
+        if removed:
+            self.delete(table, self.among(identity, "t", removed, nullable))
+        if added:
+            self.query(f"INSERT INTO {qualified(table)} ({listed(columns)}) SELECT {listed(columns)} FROM {added} AS a")
+
+    def delete(self, table: str, condition: str) -> None:
+        self.query(f"DELETE FROM {qualified(table)} AS t WHERE {condition}")
 
     def replace(self, table: str, staged: str) -> None:
         """In one step, make a table that is staged in the same schema take the place of another."""
         present = self.tables()
         if staged in present:
-            with self._atomically():
+            with self.transaction():
                 self._remove(table, present)
                 self.query(f"ALTER TABLE {qualified(staged)} RENAME TO {quote(table.rpartition('.')[2])}")
 
     def create_view(self, view: str, select: str) -> None:
-        with self._atomically():
+        with self.transaction():
             self._remove(view, self.tables())
             self.query(f"CREATE VIEW {qualified(view)} AS {select}")
 
@@ -308,6 +401,6 @@ class Engine(ABC):
         if name in present:
             self.query(f"DROP {present[name]} {qualified(name)}")
 
-    def restrict(self, relation: str, names: Sequence[str], keys: Staged, nullable: Sequence[str] = ()) -> str:
+    def restrict(self, relation: str, names: Sequence[str], keys: Staged | str, nullable: Sequence[str] = ()) -> str:
         """The rows of a relation that match a row of `keys`, in the form that the engine finds fastest."""
         return f"(SELECT * FROM {relation} AS _all WHERE {self.among(names, '_all', str(keys), nullable)})"

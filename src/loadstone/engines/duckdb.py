@@ -14,6 +14,7 @@ from weakref import WeakSet
 import duckdb
 
 from loadstone.engines.base import Engine, Row
+from loadstone.engines.turns import turn_at
 from loadstone.model.errors import DataError, EngineError, ProjectError, StatementError
 from loadstone.model.types import (
     BIGINT,
@@ -36,10 +37,6 @@ _HASHED_WELL = (BIGINT, BOOLEAN, DATE, DOUBLE, INSTANT, TIMESTAMP)
 # It stores a subquery that occurs twice with all its columns, though each use may read only a key.
 _UNWANTED_OPTIMIZER = "common_subplan"
 _STREAMING = threading.Lock()
-
-# DuckDB's file lock keeps out other processes, but not other threads of this one.
-_THREAD_LOCKS: dict[Path, threading.Lock] = {}
-_HOLDERS: dict[Path, int] = {}
 
 
 class DuckDB(Engine):
@@ -74,7 +71,7 @@ class DuckDB(Engine):
             engine.query(f"SET temp_directory = {literal(spill)}")
             return engine
         with ExitStack() as held:
-            held.enter_context(_turn_at(path.resolve()))
+            held.enter_context(turn_at(path.resolve()))
             engine = cls(_connect(str(path), memory, read_only, on_wait), timezone)
             held.push(engine._on_close)
             engine._on_close = held.pop_all()
@@ -92,7 +89,6 @@ class DuckDB(Engine):
 
     def session(self) -> Self:
         other = type(self)(self.connection.cursor(), self.timezone)
-        other.transactional = self.transactional
         self._sessions.add(other)
         return other
 
@@ -213,18 +209,6 @@ def _hashable(expression: str, type_: str) -> list[str]:
     # Text is hashed eight bytes at a time, and changes in the last bytes of two such words often cancel:
     # 15% of 16-digit codes collide. Shifted by half a word, the same bytes mix well.
     return [text, f"concat('half', {text})"]
-
-
-@contextmanager
-def _turn_at(path: Path) -> Iterator[None]:
-    if _HOLDERS.get(path) == threading.get_ident():
-        raise EngineError(f"{path.name} is in use by an outer call, such as `browse`. Let that end first.")
-    with _THREAD_LOCKS.setdefault(path, threading.Lock()):
-        _HOLDERS[path] = threading.get_ident()
-        try:
-            yield
-        finally:
-            del _HOLDERS[path]
 
 
 def _connect(database: str, memory: str, read_only: bool, on_wait: Callable[[], None]) -> duckdb.DuckDBPyConnection:

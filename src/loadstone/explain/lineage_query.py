@@ -20,7 +20,7 @@ _IGNORING_CASE = "duckdb"
 def query_sources(query: Query, known: Mapping[str, Collection[str]]) -> list[tuple[str, set[Source]]] | None:
     """Each column's name, or '' if the engine picks one, and its sources. None if the text does not tell."""
     flat = {f"_table_{number}": name for number, name in enumerate(query.tables)}
-    tree = Query(query.bind({name: quote(alias) for alias, name in flat.items()}, None), query.dialect).tree
+    tree = Query(query.rewritten({name: quote(alias) for alias, name in flat.items()}, None), query.dialect).tree
     if tree is None or tree.find(exp.Columns):
         return None
     schema = {alias: dict.fromkeys(known[name], "unknown") for alias, name in flat.items()}

@@ -13,7 +13,19 @@ from loadstone.run.arrive import afresh
 from loadstone.run.context import Run
 from loadstone.run.inputs import Inputs, require_known
 from loadstone.run.step import Step
-from loadstone.sql.text import all_of, any_of, column, count_if, descending, listed, literal, named, quote
+from loadstone.sql.text import (
+    all_of,
+    any_of,
+    column,
+    count_if,
+    descending,
+    is_true,
+    listed,
+    literal,
+    named,
+    quote,
+    taken,
+)
 from loadstone.store.target import Target
 
 _EXAMPLES = 10
@@ -62,7 +74,7 @@ def _verify(inputs: Inputs) -> Verification:
     fresh = _newest(table, accepted.rows, accepted.one_per_key)
     given = list(target.layout.values)
     if table.kind == "history" and table.lookups:
-        periods = ", ".join(column(name, "s") for name in PERIOD)
+        periods = taken(PERIOD, "s")
         fresh = f"(SELECT f.*, {periods} FROM {fresh} AS f LEFT JOIN {stored} AS s ON {target.same_key('f', 's')})"
         given += PERIOD
     fresh = str(engine.stage(f"SELECT * FROM {lookups.added_to(fresh, given)} AS f"))
@@ -120,11 +132,8 @@ def _by_value(target: Target, stored: str, fresh: str, columns: Columns) -> Veri
     engine = target.engine
     exact = [name for name, type_ in columns.items() if type_ not in _FLOATS and not is_hidden(name)]
     floats = [name for name in columns if name not in exact]
-    window = f"{f'PARTITION BY {listed(exact)}' if exact else ''} {f'ORDER BY {listed(floats)}' if floats else ''}"
-    sides = [
-        f"(SELECT {listed(columns)}, row_number() OVER ({window}) AS _load_copy FROM {rows} AS r)"
-        for rows in (stored, fresh)
-    ]
+    copy = engine.row_number(engine.partition({name: columns[name] for name in exact}), listed(floats))
+    sides = [f"(SELECT {listed(columns)}, {copy} AS _load_copy FROM {rows} AS r)" for rows in (stored, fresh)]
     paired = engine.equal([*exact, "_load_copy"], "s", "f", exact)
     close = all_of(_alike(column(name, "s"), column(name, "f"), DOUBLE) for name in floats)
     either = {
@@ -152,7 +161,7 @@ def _alike(stored: str, fresh: str, type_: str) -> str:
     """A sum of floats depends on the order of its terms, and so differs in its last digits from one run to the next."""
     alike = f"{stored} IS NOT DISTINCT FROM {fresh}"
     if type_ in _FLOATS:
-        alike += f" OR (abs({stored} - {fresh}) <= 1e-9 * least(abs({stored}), abs({fresh}))) IS TRUE"
+        alike += " OR " + is_true(f"abs({stored} - {fresh}) <= 1e-9 * least(abs({stored}), abs({fresh}))")
     return f"({alike})"
 
 

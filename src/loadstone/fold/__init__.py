@@ -13,19 +13,27 @@ from loadstone.store.target import Target
 
 __all__ = ["diff", "draft", "shown_by"]
 
+_SMALL_TABLE = 20_000
+
 
 def draft(target: Target, accepted: Accepted) -> Draft:
-    table, upload = target.table, target.engine.from_edge
-    if accepted.at_edge and target.is_new:
-        # With no stored rows to meet, all is worked out at the edge, and uploaded once.
-        made = _by_kind(target.at_edge, replace(accepted, at_edge=False))
-        aside = replace(made.aside, added=made.aside.added and upload(made.aside.added))
-        new = upload(made.new) if table.lookups else made.new
-        return replace(made, old=target.nothing, new=new, aside=aside, at_edge=not table.lookups)
-    if accepted.at_edge and not (table.snapshots and table.keeps_observations):
-        rejected_keys = accepted.rejected_keys and upload(accepted.rejected_keys)
-        accepted = replace(accepted, rows=upload(accepted.rows), rejected_keys=rejected_keys, at_edge=False)
-    return _by_kind(target, accepted)
+    """Outside rows are folded at the edge where they can be, so that only the change is uploaded."""
+    table, engine = target.table, target.engine
+    is_small = sum(delivery.rows for delivery in target.deliveries) < _SMALL_TABLE and target.may_be_excerpted
+    if accepted.at_edge and (target.is_new or is_small):
+        near = target.at_edge if target.is_new else target.excerpt()
+        made = replace(_by_kind(near, replace(accepted, at_edge=False)), at_edge=True)
+    elif accepted.at_edge and not table.keeps_observations:
+        made = _by_kind(target, replace(accepted, rows=engine.from_edge(accepted.rows), at_edge=False))
+    else:
+        made = _by_kind(target, accepted)
+    if not made.at_edge or not table.lookups:
+        return made
+    # Lookups read other tables, so the rest is done beside those.
+    old, new = (None if rows == target.at_edge.nothing else rows for rows in (made.old, made.new))
+    old, new, *aside = engine.all_from_edge(old, new, made.aside.removed, made.aside.added)
+    old, new = old or target.nothing, new or target.nothing
+    return replace(made, old=old, new=new, aside=made.aside.of(*aside), is_staged=True, at_edge=False)
 
 
 def shown_by(target: Target, deliveries: list[Delivery]) -> str:

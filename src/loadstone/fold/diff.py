@@ -1,5 +1,7 @@
 """From a draft to the smallest change that gives it. Rows that stay keep their surrogate and their load."""
 
+from collections.abc import Sequence
+
 from loadstone.engines.base import Staged
 from loadstone.model.change import Change, Draft, Swap
 from loadstone.model.hidden import (
@@ -16,17 +18,20 @@ from loadstone.model.hidden import (
     VALID_TO,
     Mark,
 )
-from loadstone.sql.text import carried, column, count_if, listed, literal, named, quote, same
+from loadstone.model.types import BIGINT
+from loadstone.sql.text import carried, column, count_if, listed, literal, named, quote, same, taken
 from loadstone.store.target import UNKNOWN_SURROGATE, Target
 from loadstone.store.write import stage_whole, whole_rows
 
 IN_NEW, IN_OLD, WRITTEN, SHOWS = "_load_in_new", "_load_in_old", "_load_written", "_load_shows"
 WAS_FROM, WAS_CURRENT, COPY = "_load_was_from", "_load_was_current", "_load_copy"
+_FEW_ROWS = 10_000
 
 
 def diff(target: Target, draft: Draft) -> Change:
     if target.is_new:
         return _first(target, draft)
+    warehouse, target = target.engine, target.at_edge if draft.at_edge else target
     if draft.old == draft.new == target.nothing:
         return Change(last_surrogate=target.last_surrogate)
     engine, table = target.engine, target.table
@@ -37,26 +42,40 @@ def diff(target: Target, draft: Draft) -> Change:
     columns = carried([*target.layout.columns, WRITTEN])
     if table.surrogate:
         own = quote(table.surrogate)
-        number = f"row_number() OVER (PARTITION BY {own} IS NULL ORDER BY {listed(target.identity)})"
-        columns[table.surrogate] = f"coalesce({own}, {target.last_surrogate} + {number})"
-    rows = f"(SELECT {named(columns)} FROM {pairs} WHERE {IN_NEW})"
-    stored = listed(target.layout.columns)
-    whole, swap = None, Swap(added=f"(SELECT {stored} FROM {rows} AS r)" if added else None)
+        columns[table.surrogate] = (
+            f"coalesce({own}, {_numbered(target, f'PARTITION BY {own} IS NULL', target.identity)})"
+        )
+    rows = f"(SELECT {named(columns)} FROM {pairs} WHERE {IN_NEW})" if added or target.is_replaced else None
+    swap, aside, whole = (
+        _leaving(target, draft, old, pairs) if removed and not target.is_replaced else Swap(),
+        draft.aside,
+        None,
+    )
+    if draft.at_edge:
+        gone, rows, *others = warehouse.all_from_edge(swap.removed, rows, aside.removed, aside.added)
+        swap, aside = swap.of(gone, None), aside.of(*others)
+    stored = rows and f"SELECT {listed(target.layout.columns)} FROM {rows} AS r"
     if target.is_replaced:
-        whole, added = stage_whole(target, f"SELECT {stored} FROM {rows} AS r{_unknown_row(target)}")
-        swap = Swap(added=whole_rows(target.layout, whole))
-    elif removed:
-        identity, nullable = _identity(target)
-        was = carried(identity) | ({VALID_FROM: WAS_FROM} if table.kind == "history" else {})
-        leaving = engine.among(identity, "t", f"(SELECT {named(was)} FROM {pairs} WHERE {IN_OLD})", nullable)
-        if table.kind == "append":
-            leaving = "TRUE"
-        if table.surrogate and table.has_unknown_row:
-            identity += (table.surrogate,)
-        gone = f"SELECT * FROM {old} AS t WHERE {leaving}"
-        swap = Swap(f"({gone})" if draft.is_staged else str(engine.stage(gone)), swap.added, identity, nullable)
-    written = f"(SELECT {stored} FROM {rows} AS r WHERE {WRITTEN})" if added else None
-    return Change(swap, written, whole, added, removed, inserted, updated, deleted, target.last_surrogate + numbered)
+        whole, added = stage_whole(target, f"{stored}{_unknown_row(target)}")
+    swap = swap.of(swap.removed, whole_rows(target.layout, whole) if whole else stored and f"({stored})")
+    written = f"({stored} WHERE {WRITTEN})" if added else None
+    last_surrogate = target.last_surrogate + numbered
+    return Change(swap, written, whole, added, removed, inserted, updated, deleted, last_surrogate, aside)
+
+
+def _leaving(target: Target, draft: Draft, old: str, pairs: Staged) -> Swap:
+    engine, table = target.engine, target.table
+    identity, nullable = _identity(target)
+    was = carried(identity) | ({VALID_FROM: WAS_FROM} if table.kind == "history" else {})
+    leaves = engine.among(identity, "t", f"(SELECT {named(was)} FROM {pairs} WHERE {IN_OLD})", nullable)
+    if table.surrogate and table.has_unknown_row:
+        identity += (table.surrogate,)
+    gone = f"SELECT * FROM {old} AS t WHERE {'TRUE' if table.kind == 'append' else leaves}"
+    return Swap(f"({gone})" if draft.is_staged else str(engine.stage(gone)), None, identity, nullable)
+
+
+def _numbered(target: Target, partition: str = "", order: Sequence[str] = ()) -> str:
+    return target.engine.cast(f"{target.last_surrogate} + {target.engine.row_number(partition, listed(order))}", BIGINT)
 
 
 def _first(target: Target, draft: Draft) -> Change:
@@ -64,17 +83,20 @@ def _first(target: Target, draft: Draft) -> Change:
     near = target.at_edge if draft.at_edge else target
     columns = carried(layout.columns) | near.stamp
     if table.surrogate:
-        columns[table.surrogate] = f"{target.last_surrogate} + row_number() OVER ()"
+        columns[table.surrogate] = _numbered(near)
     whole, added = stage_whole(
         target, f"SELECT {named(columns)} FROM {draft.new} AS n{_unknown_row(near)}", draft.at_edge
     )
+    aside = draft.aside.of(*target.engine.all_from_edge(None, draft.aside.added)) if draft.at_edge else draft.aside
     rows = whole_rows(layout, whole)
     written = f"(SELECT * FROM {rows} AS t WHERE {target.is_member('t')})"
     inserted = members = added - table.has_unknown_row
     if table.kind == "history" and not draft.one_per_key:
         inserted = target.engine.count(f"(SELECT DISTINCT {listed(table.key)} FROM {written} AS t)")
     last_surrogate = target.last_surrogate + (members if table.surrogate else 0)
-    return Change(Swap(added=rows), written, whole, added, inserted=inserted, last_surrogate=last_surrogate)
+    return Change(
+        Swap(added=rows), written, whole, added, inserted=inserted, last_surrogate=last_surrogate, aside=aside
+    )
 
 
 def _content(target: Target) -> list[str]:
@@ -95,13 +117,13 @@ def _identity(target: Target) -> tuple[tuple[str, ...], tuple[str, ...]]:
 
 def _worth_comparing(target: Target, draft: Draft) -> tuple[str, str]:
     """Pairing keyless rows sorts them whole, so first set aside those whose hashes cancel out."""
-    if target.table.key or not draft.whole or target.is_replaced:
+    if target.table.key or not draft.whole or target.is_replaced or (target.before and target.before.rows < _FEW_ROWS):
         return draft.old, draft.new
     engine = target.engine
     row_hash = engine.row_hash({quote(name): target.layout.columns[name] for name in _shown(target)})
     uneven = engine.stage(
-        f"""SELECT {HASH} FROM (SELECT {row_hash} AS {HASH}, 1 AS sign FROM {draft.new} AS n
-            UNION ALL SELECT {row_hash}, -1 FROM {draft.old} AS o) AS h GROUP BY {HASH} HAVING sum(sign) <> 0"""
+        f"""SELECT {HASH} FROM (SELECT {row_hash} AS {HASH}, 1 AS _load_sign FROM {draft.new} AS n
+            UNION ALL SELECT {row_hash}, -1 FROM {draft.old} AS o) AS h GROUP BY {HASH} HAVING sum(_load_sign) <> 0"""
     )
     differing = f"{row_hash} IN (SELECT {HASH} FROM {uneven})" if uneven.rows else "FALSE"
     old, new = (engine.stage(f"SELECT * FROM {rows} AS r WHERE {differing}") for rows in (draft.old, draft.new))
@@ -150,7 +172,8 @@ def _with_forebears(target: Target, old: str, new: str) -> str:
 
     periods = f"SELECT {listed([*target.table.key, *PERIOD])}, {target.digest()} AS _load_digest FROM"
     # In a split, the old version goes on as the earliest new one; in a merge, the earliest old one goes on.
-    heirs = f"""(SELECT {key}, o.{VALID_FROM} AS {WAS_FROM}, min(n.{VALID_FROM}) AS {VALID_FROM}
+    heirs = f"""(SELECT {taken(target.table.key, "n")},
+            o.{VALID_FROM} AS {WAS_FROM}, min(n.{VALID_FROM}) AS {VALID_FROM}
         FROM ({periods} {new} AS n) AS n JOIN ({periods} {old} AS o) AS o ON {target.same_key("n", "o")}
             AND n._load_digest = o._load_digest AND {ends_after("n", "o")} AND {ends_after("o", "n")}
         GROUP BY {key}, o.{VALID_FROM})"""
@@ -166,14 +189,15 @@ def _keyless_pairs(target: Target, old: str, new: str) -> str:
     shown = _shown(target)
 
     def numbered(rows: str, order: str) -> str:
-        return f"""(SELECT *, row_number() OVER (PARTITION BY {listed(shown)} {order}) AS {COPY},
-            count(*) OVER (PARTITION BY {listed(shown)}) AS _load_copies FROM {rows} AS r)"""
+        alike = target.engine.partition({name: target.layout.columns[name] for name in shown})
+        return f"""(SELECT *, {target.engine.row_number(alike, order)} AS {COPY},
+            count(*) OVER ({alike}) AS _load_copies FROM {rows} AS r)"""
 
     if old == target.nothing:
         flags = {IN_NEW: "TRUE", IN_OLD: "FALSE", SHOWS: "TRUE", WRITTEN: "TRUE"}
         return f"SELECT {named(carried(_content(target)) | target.stamp | flags)} FROM {new} AS n"
     match = f"{target.engine.equal(shown, 'n', 'o', shown)} AND n.{COPY} = o.{COPY}"
-    pairs = _pairs(target, numbered(old, f"ORDER BY {LOAD_ID}"), numbered(new, ""), match, "TRUE", {})
+    pairs = _pairs(target, numbered(old, LOAD_ID), numbered(new, ""), match, "TRUE", {})
     if target.is_replaced or target.table.kind == "append":
         return pairs
     return f"{pairs} WHERE n._load_copies IS DISTINCT FROM o._load_copies"
@@ -181,21 +205,19 @@ def _keyless_pairs(target: Target, old: str, new: str) -> str:
 
 def _tally(target: Target, pairs: Staged) -> tuple[int, ...]:
     """Rows added, removed and newly numbered; then inserted, updated and deleted, which in history count keys."""
-    if not pairs.rows:
-        return (0,) * 6
     table = target.table
-    rows = [count_if(IN_NEW), count_if(IN_OLD)]
-    rows.append(count_if(f"{IN_NEW} AND {quote(table.surrogate)} IS NULL") if table.surrogate else "0")
+    rows = {"added": count_if(IN_NEW), "removed": count_if(IN_OLD)}
+    rows["numbered"] = count_if(f"{IN_NEW} AND {quote(table.surrogate)} IS NULL") if table.surrogate else "0"
     units = f"(SELECT {IN_NEW} AND NOT {IN_OLD} AS came, {IN_OLD} AND NOT {IN_NEW} AS went FROM {pairs} WHERE {SHOWS})"
     if table.kind == "history":
         is_now, was = (f"{count_if(flag)} > 0" for flag in (IS_CURRENT, WAS_CURRENT))
         units = f"""(SELECT {count_if(IN_OLD)} = 0 OR ({is_now} AND NOT {was}) AS came,
                 {count_if(IN_NEW)} = 0 OR ({was} AND NOT {is_now}) AS went
             FROM {pairs} WHERE {SHOWS} GROUP BY {listed(table.key)})"""
+    keys = {"inserted": count_if("came"), "updated": count_if("NOT came AND NOT went"), "deleted": count_if("went")}
     return target.engine.one(
-        f"""SELECT * FROM (SELECT {named(dict(zip("abc", rows, strict=True)))} FROM {pairs}) AS r CROSS JOIN
-            (SELECT {count_if("came")}, {count_if("NOT came AND NOT went")} AS changed, {count_if("went")} AS gone
-            FROM {units} AS u) AS u"""
+        f"""SELECT * FROM (SELECT {named(rows)} FROM {pairs}) AS r
+        CROSS JOIN (SELECT {named(keys)} FROM {units} AS u) AS u"""
     )
 
 

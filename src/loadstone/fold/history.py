@@ -2,7 +2,7 @@
 
 from loadstone.fold.timeline import NEXT_TIME, ROW, TIME, Observations, blended, own_time
 from loadstone.model.hidden import IS_CURRENT, MARK, VALID_FROM, VALID_TO
-from loadstone.sql.text import carried, listed, named
+from loadstone.sql.text import carried, listed, named, taken
 from loadstone.store.target import Target
 
 
@@ -13,17 +13,17 @@ def timeline(observations: Observations) -> str:
 def show(observations: Observations, compared: str, old: str) -> str:
     target, table = observations.target, observations.target.table
     is_first = f"row_number() OVER (PARTITION BY {listed(table.key, 'o')} ORDER BY o.{TIME}) = 1"
-    columns = blended(target, "o", carried(table.type1, "newest"))
+    columns = blended(target, "o", carried(table.type1, "_newest"))
     columns |= _period(target, f"o.{TIME}", f"o.{NEXT_TIME}", is_first)
     versions = f"SELECT {named(columns)} FROM {observations.turns(compared)} AS o"
     if not table.type1:
         return versions
     age = f"row_number() OVER (PARTITION BY {listed(table.key)} ORDER BY {TIME} DESC)"
     return f"""{versions} JOIN (
-        SELECT {listed([*table.key, *table.type1], "o")} FROM {observations.rows} AS o
+        SELECT {taken([*table.key, *table.type1], "o")} FROM {observations.rows} AS o
         JOIN (SELECT *, {age} AS _load_age FROM {compared} AS t WHERE {MARK} = {ROW}) AS t
         ON {observations.is_same("o", "t")} AND t._load_age = 1
-    ) AS newest ON {target.same_key("o", "newest")}"""
+    ) AS _newest ON {target.same_key("o", "_newest")}"""
 
 
 def show_alone(target: Target, rows: str) -> str:

@@ -11,8 +11,8 @@ from typing import Protocol
 from loadstone.fold import snapshots
 from loadstone.fold.timeline import Observations
 from loadstone.model.change import Accepted, Draft, Swap
-from loadstone.model.hidden import DELIVERY, MARK, REV, Mark
-from loadstone.sql.text import equal, listed, literal, one_of, same, union_all
+from loadstone.model.hidden import AT, DELIVERY, MARK, REV, Mark
+from loadstone.sql.text import any_of, equal, listed, literal, one_of, same, taken, union_all
 from loadstone.store.target import Target
 
 IN_ASIDE = "_load_in_aside"
@@ -37,23 +37,28 @@ def fold(target: Target, accepted: Accepted, kind: Kind) -> Draft:
         return replace(_first(target, accepted, kind), impacts=impacts)
     observed, key = listed(target.layout.observed), listed(table.key)
     retracted = one_of(DELIVERY, [delivery.id for delivery in accepted.retracted])
-    repeats, also_touched = 0, retracted
+    repeats, also_touched, arrivals = 0, [retracted] if accepted.retracted else [], accepted.rows
     if table.snapshots:
         arrivals, repeats, snapshot_impacts = snapshots.differences(target, accepted)
         impacts += snapshot_impacts
-        also_touched += f" OR {snapshots.retimed(target, accepted)}"
-    elif accepted.resent:
-        news = engine.stage(_news(target, accepted))
+        also_touched += snapshots.retimed(target, accepted)
+    if accepted.at_edge:
+        target, arrivals = _together(target, arrivals, also_touched)
+    at_edge, engine = target.engine is not engine, target.engine
+    if accepted.resent and not table.snapshots:
+        news = engine.stage(_news(target, replace(accepted, rows=arrivals)))
         arrivals, repeats = str(news), sum(delivery.rows for delivery in accepted.deliveries) - news.rows
-    else:
-        arrivals = str(engine.stage(f"SELECT * FROM {accepted.rows} AS r"))
+    elif not table.snapshots:
+        arrivals = str(engine.stage(f"SELECT * FROM {arrivals} AS r"))
 
-    stored_keys = f"SELECT {key} FROM {target.observations} AS o WHERE {'TRUE' if target.is_replaced else also_touched}"
+    stored_keys = (
+        f"SELECT {key} FROM {target.observations} AS o WHERE {'TRUE' if target.is_replaced else any_of(also_touched)}"
+    )
     if target.thaw and target.thaw.keys:
-        stored_keys += f" UNION SELECT {key} FROM {target.thaw.keys} AS t"
-    touched = engine.stage(f"SELECT {key} FROM {arrivals} AS a UNION {stored_keys}")
+        stored_keys += f" UNION DISTINCT SELECT {key} FROM {target.thaw.keys} AS t"
+    touched = engine.stage(f"SELECT {key} FROM {arrivals} AS a UNION DISTINCT {stored_keys}")
     if not touched.rows and not target.is_replaced:
-        return Draft(target.nothing, target.nothing, repeats=repeats, impacts=impacts)
+        return Draft(target.nothing, target.nothing, repeats=repeats, impacts=impacts, at_edge=at_edge)
     old_rows, old_aside = (
         engine.stage(f"SELECT * FROM {engine.restrict(rows, table.key, touched, table.nullable_key)} AS t")
         for rows in (target.rows, target.aside)
@@ -103,7 +108,20 @@ def fold(target: Target, accepted: Accepted, kind: Kind) -> Draft:
         repeats,
         impacts,
         not target.is_replaced,
+        at_edge=at_edge,
     )
+
+
+def _together(target: Target, arrivals: str, also_touched: list[str]) -> tuple[Target, str]:
+    """Outside rows meet the stored ones at the edge if they are few, and else in the warehouse."""
+    engine, key = target.engine, listed(target.table.key)
+    if not target.may_be_excerpted or engine.edge.count(arrivals) > engine.edge_rows:
+        return target, engine.from_edge(arrivals)
+    keys = engine.from_edge(f"(SELECT DISTINCT {key} FROM {arrivals} AS a)")
+    if also_touched:
+        others = f"SELECT {key} FROM {target.observations} AS o WHERE {any_of(also_touched)}"
+        keys = f"(SELECT * FROM {keys} AS k UNION DISTINCT {others})"
+    return target.excerpt(keys), arrivals
 
 
 def _first(target: Target, accepted: Accepted, kind: Kind) -> Draft:
@@ -128,7 +146,7 @@ def _news(target: Target, accepted: Accepted) -> str:
     rivalry = dict.fromkeys([*table.key, *table.version])
     rivals = target.engine.equal(rivalry, "k", "later", table.nullable_key)
     return f"""WITH _known AS (SELECT * FROM {known} AS k WHERE NOT {retracted})
-        SELECT r.* FROM {accepted.rows} AS r LEFT JOIN (
+        SELECT {taken([*target.layout.values, DELIVERY, AT, MARK], "r")} FROM {accepted.rows} AS r LEFT JOIN (
             SELECT * FROM _known AS k
             WHERE NOT EXISTS (SELECT 1 FROM _known AS later WHERE {rivals} AND later.{DELIVERY} > k.{DELIVERY})
         ) AS k ON {target.engine.equal(rivalry, "r", "k", table.nullable_key)}
@@ -142,7 +160,7 @@ def _count_repeats(observations: Observations, compared: str, first_new: int) ->
         rivals = f"{target.same_key('o', 'p')} AND {equal(table.version, 'o', 'p')} AND p.{DELIVERY} < o.{DELIVERY}"
         alike = same([*target.compared, *table.type1, MARK], "o", "p")
         pairs = f"{rows} AS o JOIN {rows} AS p ON {rivals} AND {alike}"
-        repeats = f"SELECT DISTINCT {listed(observations.identity, 'o')} FROM {pairs}"
+        repeats = f"SELECT DISTINCT {taken(observations.identity, 'o')} FROM {pairs}"
     else:
         # A history's timeline passes over rows that are overtaken at once, and over type-1 values.
         if table.kind == "history":

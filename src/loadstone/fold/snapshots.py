@@ -14,17 +14,17 @@ from loadstone.fold.timeline import own_time
 from loadstone.model.change import Accepted, Impact
 from loadstone.model.hidden import AT, DELIVERY, HASH, MARK, Mark
 from loadstone.model.source import Delivery
+from loadstone.model.types import BIGINT, BOOLEAN, INSTANT
 from loadstone.sql.text import (
-    any_of,
     carried,
     column,
     count_if,
     descending,
+    is_true,
     listed,
     literal,
     named,
     union_all,
-    values,
 )
 from loadstone.store.target import Target
 
@@ -39,9 +39,9 @@ def hashed(target: Target, rows: str) -> str:
 def differences(target: Target, accepted: Accepted) -> tuple[str, int, list[Impact]]:
     """What consecutive snapshots newly observe, how many of their rows are repeats, and the impact of each.
 
-    Only the last of them may be blind.
+    Only the last of them may be blind. The observations are where the accepted rows are.
     """
-    table, deliveries, warehouse = target.table, accepted.deliveries, target
+    table, deliveries = target.table, accepted.deliveries
     if not deliveries:
         return target.nothing, 0, []
     target, state = _beside(target, accepted, _state(target, deliveries[0].time), [*table.key, HASH, MARK])
@@ -59,7 +59,7 @@ def differences(target: Target, accepted: Accepted) -> tuple[str, int, list[Impa
     missing = f"CASE WHEN d._load_blind THEN {UNSEEN} ELSE {ABSENT} END"
     observed = carried([*target.layout.observed, WAS, IS_NEWEST], "o") | carried([AT], "d")
     select = f"""SELECT {named(observed | {MARK: f"coalesce(o.{MARK}, {missing})"})}
-        FROM {differing} AS o JOIN {_listed(deliveries)} AS d ON d.{DELIVERY} = o.{DELIVERY}"""
+        FROM {differing} AS o JOIN {_listed(engine, deliveries)} AS d ON d.{DELIVERY} = o.{DELIVERY}"""
     if accepted.rejected_keys:
         is_rejected = engine.among(place, "o", accepted.rejected_keys, table.nullable_key)
         select += f""" WHERE o.{MARK} IS NOT NULL OR NOT {is_rejected}
@@ -70,7 +70,7 @@ def differences(target: Target, accepted: Accepted) -> tuple[str, int, list[Impa
     was_there = f"{WAS} IN ({ROW}, {UNSEEN})"
     tallies = engine.query(
         f"""SELECT {DELIVERY}, {count_if(f"{MARK} IN ({ROW}, {DELETED})")},
-            {count_if(f"{IS_NEWEST} AND {MARK} = {ROW} AND ({was_there}) IS NOT TRUE")},
+            {count_if(f"{IS_NEWEST} AND {MARK} = {ROW} AND NOT {is_true(was_there)}")},
             {count_if(f"{IS_NEWEST} AND {MARK} IN ({DELETED}, {ABSENT}) AND {was_there}")}
         FROM {found} GROUP BY {DELIVERY}"""
     )
@@ -79,13 +79,13 @@ def differences(target: Target, accepted: Accepted) -> tuple[str, int, list[Impa
     if not accepted.at_edge and target.is_after_all(deliveries[0].time):
         live = f"(SELECT 1 FROM {target.rows} AS t WHERE {target.is_current('t')})"
     impacts = _impacts(engine, deliveries, live, {id_: counts for id_, _, *counts in tallies})
-    return warehouse.engine.from_edge(str(found)) if accepted.at_edge else str(found), repeats, impacts
+    return str(found), repeats, impacts
 
 
 def unseen(target: Target, accepted: Accepted) -> str:
     """The marks of the keys that snapshots have only in rejected rows."""
-    keys = f"{_only_rejected(target, accepted)} AS k JOIN {_listed(accepted.deliveries)} AS d USING ({DELIVERY})"
-    return f"SELECT {named(_bare(target, 'k', UNSEEN))} FROM {keys}"
+    keys = f"{_only_rejected(target, accepted)} AS k JOIN {_listed(target.engine, accepted.deliveries)} AS d"
+    return f"SELECT {named(_bare(target, 'k', UNSEEN))} FROM {keys} ON k.{DELIVERY} = d.{DELIVERY}"
 
 
 def implied_later(target: Target, accepted: Accepted, touched: Staged, known: str) -> str | None:
@@ -102,29 +102,29 @@ def implied_later(target: Target, accepted: Accepted, touched: Staged, known: st
     if not reached:
         return None
     table = target.table
-    snapshots = _listed(list(reached.values()))
+    snapshots = _listed(target.engine, list(reached.values()))
     was_absent = f"coalesce(k.{MARK}, {ABSENT}) = {ABSENT}"
-    columns = carried(target.layout.observed, "k") | carried(table.key, "t") | carried([DELIVERY, AT], "s")
-    columns[MARK] = f"CASE WHEN NOT {was_absent} THEN k.{MARK} WHEN s._load_blind THEN {UNSEEN} ELSE {ABSENT} END"
+    columns = carried(target.layout.observed, "k") | carried([*table.key, DELIVERY, AT], "t")
+    columns[MARK] = f"CASE WHEN NOT {was_absent} THEN k.{MARK} WHEN t._load_blind THEN {UNSEEN} ELSE {ABSENT} END"
     return f"""SELECT * FROM (
-        SELECT {named(columns)}, {age(target, "k", f"{listed(table.key, 't')}, s.{DELIVERY}")} AS _load_age
-        FROM {touched} AS t CROSS JOIN {snapshots} AS s
-        LEFT JOIN {known} AS k ON {target.same_key("t", "k")} AND k.{AT} < s.{AT} AND k.{MARK} <> {UNSEEN}
-        WHERE NOT EXISTS (SELECT 1 FROM {known} AS x WHERE {target.same_key("t", "x")} AND x.{DELIVERY} = s.{DELIVERY})
+        SELECT {named(columns)}, {age(target, "k", listed([*table.key, DELIVERY], "t"))} AS _load_age
+        FROM (SELECT * FROM {touched} AS t CROSS JOIN {snapshots} AS s) AS t
+        LEFT JOIN {known} AS k ON {target.same_key("t", "k")} AND k.{AT} < t.{AT} AND k.{MARK} <> {UNSEEN}
+        WHERE NOT {target.engine.among([*table.key, DELIVERY], "t", known, table.nullable_key)}
     ) AS i WHERE _load_age = 1"""
 
 
-def retimed(target: Target, accepted: Accepted) -> str:
-    """The condition on stored observations whose time may move, because their snapshot gets another neighbour."""
+def retimed(target: Target, accepted: Accepted) -> list[str]:
+    """The conditions on stored observations whose time may move, because their snapshot gets another neighbour."""
     if target.table.kind != "history" or not target.table.version:
-        return "FALSE"
+        return []
     moved = []
     for delivery in (*accepted.deliveries[:1], *accepted.retracted):
         time = literal(delivery.time)
         moved.append(f"({AT} < {time} AND {own_time(target)} >= {time})")
         if following := next((d for d in target.deliveries if d.time > delivery.time), None):
             moved.append(f"{DELIVERY} = {following.id}")
-    return any_of(moved)
+    return moved
 
 
 def impacts_of_replacing(target: Target, accepted: Accepted) -> list[Impact]:
@@ -140,7 +140,8 @@ def impacts_of_replacing(target: Target, accepted: Accepted) -> list[Impact]:
         state = _state(target, delivery.time + timedelta(microseconds=1))
         had = f"(SELECT {key}, {delivery.id} AS {DELIVERY} FROM {state} AS s WHERE {MARK} = {ROW})"
     else:
-        successors = values([DELIVERY, "_load_by"], [(d.replaces.id, d.id) for d in replacing if d.replaces])
+        pairs = [(d.replaces.id, d.id) for d in replacing if d.replaces]
+        successors = target.engine.values({DELIVERY: BIGINT, "_load_by": BIGINT}, pairs)
         had = f"""(SELECT DISTINCT {key}, _load_by AS {DELIVERY}
             FROM {target.observations} AS o JOIN {successors} AS s USING ({DELIVERY}))"""
     place = [*table.key, DELIVERY]
@@ -176,7 +177,7 @@ def _state(target: Target, time: datetime) -> str:
     later = [] if target.is_after_all(time) else [f"SELECT {key} FROM {target.rows} AS t WHERE NOT {before}"]
     unsettled = union_all([f"SELECT {key} FROM {target.aside} AS a", *later])
     current = f"SELECT {columns} FROM {target.rows} AS t WHERE {'FALSE' if target.forgets else target.is_current('t')}"
-    if not target.engine.query(f"SELECT 1 FROM {unsettled} AS u LIMIT 1"):
+    if target.engine.transactional and not target.engine.query(f"SELECT 1 FROM {unsettled} AS u LIMIT 1"):
         return f"({current})"
     return f"""({current} AND NOT {target.has_key_in("t", unsettled)}
         UNION ALL SELECT {columns} FROM (
@@ -196,7 +197,7 @@ def _before_each(target: Target, accepted: Accepted, rows: str, state: str) -> s
     seen = [f"SELECT {key}, {HASH}, {MARK}, {DELIVERY} FROM {rows} WHERE {IS_NEWEST}"]
     if accepted.rejected_keys:
         seen.append(f"SELECT {key}, NULL, {UNSEEN}, {DELIVERY} FROM {_only_rejected(target, accepted)} AS k")
-    pairs = values([DELIVERY, "_load_next"], [(earlier.id, later.id) for earlier, later in pairwise(deliveries)])
+    pairs = target.engine.values({DELIVERY: BIGINT, "_load_next": BIGINT}, [*pairwise(d.id for d in deliveries)])
     others = (
         f"SELECT {key}, {HASH}, {MARK}, _load_next FROM {union_all(seen)} AS s JOIN {pairs} AS p USING ({DELIVERY})"
     )
@@ -233,8 +234,10 @@ def _only_rejected(target: Target, accepted: Accepted) -> str:
     return f"(SELECT DISTINCT * FROM {accepted.rejected_keys} AS k WHERE NOT {is_accepted})"
 
 
-def _listed(deliveries: list[Delivery]) -> str:
-    return values([DELIVERY, AT, "_load_blind"], [(d.id, d.time, d.blind) for d in deliveries])
+def _listed(engine: Engine, deliveries: list[Delivery]) -> str:
+    return engine.values(
+        {DELIVERY: BIGINT, AT: INSTANT, "_load_blind": BOOLEAN}, [(d.id, d.time, d.blind) for d in deliveries]
+    )
 
 
 def _bare(target: Target, row: str, mark: str) -> dict[str, str]:

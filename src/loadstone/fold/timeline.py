@@ -9,8 +9,8 @@ from itertools import groupby
 
 from loadstone.model.hidden import AT, DELIVERY, MARK, Mark
 from loadstone.model.source import Delivery
-from loadstone.model.types import INSTANT
-from loadstone.sql.text import all_of, carried, column, equal, listed, literal, named, same, values
+from loadstone.model.types import BIGINT, INSTANT
+from loadstone.sql.text import all_of, carried, column, equal, listed, literal, named, neighbour, same, taken
 from loadstone.store.target import Target
 
 TIME, NEXT_TIME, DIGEST = "_load_time", "_load_next_time", "_load_digest"
@@ -44,7 +44,7 @@ class Observations:
         timed = f"(SELECT *, {own_time(self.target)} AS {TIME} FROM {self._narrow} AS o)"
         if table.snapshots and table.version:
             timed = self._timed_within_snapshots()
-        following = f"lead({TIME}) OVER ({self._by_key(f'{TIME}, {self._precedence}')})"
+        following = f"{neighbour('lead', TIME)} OVER ({self._by_key(f'{TIME}, {self._precedence}')})"
         return f"""(SELECT {listed([*self.identity, MARK, DIGEST, TIME])}
             FROM (SELECT *, {following} AS {NEXT_TIME} FROM {timed} AS o) AS o
             WHERE {NEXT_TIME} IS DISTINCT FROM {TIME})"""
@@ -53,7 +53,8 @@ class Observations:
         """A timeline with `_load_repeats`: whether each observation says what the one before it said."""
         engine, lagged = self.target.engine, [*self._within_key, MARK, DIGEST]
         before = {
-            f"_load_before_{n}": f"lag({column(name)}) OVER ({self._by_key(TIME)})" for n, name in enumerate(lagged)
+            f"_load_before_{n}": f"{neighbour('lag', column(name))} OVER ({self._by_key(TIME)})"
+            for n, name in enumerate(lagged)
         }
         *earlier, mark, digest = before
         steps = engine.stage(f"SELECT *, {named(before)} FROM {timeline} AS t")
@@ -61,7 +62,7 @@ class Observations:
             f"{column(name, 'p')} IS NOT DISTINCT FROM t.{was}" for name, was in zip(lagged, earlier, strict=False)
         )
         # Digests that differ settle it. Where they agree, the values have the last word.
-        repeats = f"""(SELECT {listed(self.identity, "t")}, TRUE AS _load_alike
+        repeats = f"""(SELECT {taken(self.identity, "t")}, TRUE AS _load_alike
             FROM (SELECT * FROM {steps} WHERE {MARK} = {mark} AND {DIGEST} = {digest}) AS t
             JOIN {self.rows} AS o ON {self.is_same("t", "o")}
             JOIN {self.rows} AS p ON {all_of([self.target.same_key("t", "p"), *is_before])}
@@ -75,7 +76,7 @@ class Observations:
         """The rows that differ from what was observed before them, each with its TIME and the NEXT_TIME."""
         ends = self.target.engine.stage(
             f"""SELECT {listed([*self.identity, TIME, NEXT_TIME])} FROM (
-                SELECT *, lead({TIME}) OVER ({self._by_key(TIME)}) AS {NEXT_TIME} FROM {compared} AS t
+                SELECT *, {neighbour("lead", TIME)} OVER ({self._by_key(TIME)}) AS {NEXT_TIME} FROM {compared} AS t
                 WHERE NOT _load_repeats
             ) AS t WHERE {MARK} = {ROW}"""
         )
@@ -115,11 +116,11 @@ class Observations:
         target, key, by_time = self.target, listed(self.target.table.key), f"OVER ({self._by_key(AT)})"
         times = [None, *(delivery.time for delivery in self.deliveries), None]
         around = [(delivery.id, times[n], times[n + 2]) for n, delivery in enumerate(self.deliveries)]
-        neighbours = values([DELIVERY, "_load_earlier", "_load_later"], around)
-        earlier, later = (target.engine.cast(name, INSTANT) for name in ("_load_earlier", "_load_later"))
+        earlier, later = "_load_earlier", "_load_later"
+        neighbours = target.engine.values({DELIVERY: BIGINT, earlier: INSTANT, later: INSTANT}, around)
         newest = f"""(SELECT {key}, {AT}, {DELIVERY}, max({MARK}) AS {MARK}, max({own_time(target)}) AS _load_version
             FROM {self.rows} AS o GROUP BY {key}, {AT}, {DELIVERY})"""
-        seen = f"""(SELECT *, lag(_load_version) {by_time} AS _load_before FROM (
+        seen = f"""(SELECT *, {neighbour("lag", "_load_version")} {by_time} AS _load_before FROM (
                 SELECT *, lag(CASE WHEN {MARK} = {UNSEEN} THEN {AT} END) {by_time} AS _load_unseen_at FROM {newest} AS o
             ) AS o WHERE {MARK} <> {UNSEEN})"""
         # The snapshot before can have observed the key later than its own time only by a version from the future.

@@ -13,11 +13,11 @@ def timeline(observations: Observations) -> str:
 def show(observations: Observations, compared: str, old: str) -> str:
     target = observations.target
     frozen = {
-        name: f"CASE WHEN was.{REV} IS NULL THEN {column(name, 'o')} ELSE {column(name, 'was')} END"
+        name: f"CASE WHEN _was.{REV} IS NULL THEN {column(name, 'o')} ELSE {column(name, '_was')} END"
         for name in target.layout.values
         if target.is_frozen(name)
     }
-    stored = f"LEFT JOIN {target.frozen_in(old)} AS was ON {target.same_key('o', 'was')}" if frozen else ""
+    stored = f"LEFT JOIN {target.frozen_in(old)} AS _was ON {target.same_key('o', '_was')}" if frozen else ""
     # Of equal observations this shows the first, so that a repeat leaves the stored row alone.
     return f"""SELECT {named(blended(target, "o", frozen))} FROM {observations.turns(compared)} AS o {stored}
         WHERE o.{NEXT_TIME} IS NULL"""

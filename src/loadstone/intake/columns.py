@@ -95,10 +95,12 @@ def refuse_lossy_conversions(engine: Engine, table: Table, before: State, column
             )
         if widen(old, new) != new:
             held = union_all(
-                f"SELECT {stored} AS v FROM {qualified(store)} WHERE {stored} IS NOT NULL" for store in stores
+                f"SELECT {stored} AS held FROM {qualified(store)} WHERE {stored} IS NOT NULL" for store in stores
             )
-            misfits = f"{engine.to_edge(held, {'v': old})} AS h WHERE {engine.edge.exactly('v', old, new)} IS NULL"
-            for (value,) in engine.edge.query(f"SELECT CAST(v AS {TEXT}) FROM {misfits} LIMIT 1"):
+            misfits = (
+                f"{engine.to_edge(held, {'held': old})} AS h WHERE {engine.edge.exactly('held', old, new)} IS NULL"
+            )
+            for (value,) in engine.edge.query(f"SELECT CAST(held AS {TEXT}) FROM {misfits} LIMIT 1"):
                 raise ProjectError(
                     f"{table.place('columns', name)}: {table.name} has {value!r} in {name}, which {new.lower()} "
                     f"cannot hold exactly. Declare a type that can, such as {old.lower()}."

@@ -10,8 +10,8 @@ from loadstone.model.errors import blamed_on
 from loadstone.model.hidden import AT, DELIVERY, FAILED, FILTERED, MARK, PROBLEM, RAW, ROW, UNREAD, Mark
 from loadstone.model.source import Delivery, Files
 from loadstone.model.table import Table
-from loadstone.model.types import BIGINT, TEXT, Columns
-from loadstone.sql.text import any_of, carried, listed, literal, named, quote, values
+from loadstone.model.types import BIGINT, INSTANT, TEXT, Columns
+from loadstone.sql.text import any_of, carried, is_true, listed, literal, named, quote
 
 HAS_KEY = "_load_has_key"
 _READING = (DELIVERY, ROW, PROBLEM, UNREAD, RAW)
@@ -30,7 +30,7 @@ def of_result(engine: Engine, result: str, columns: Columns, delivery: Delivery 
     nothing = engine.cast("NULL", TEXT)
     reading = {
         DELIVERY: engine.cast(str(delivery.id), BIGINT) if delivery else DELIVERY,
-        ROW: ROW if numbered else "0",
+        ROW: engine.cast(ROW if numbered else "0", BIGINT),
         PROBLEM: nothing,
     }
     reading |= {UNREAD: engine.cast("NULL", f"{TEXT}[]"), RAW: nothing}
@@ -78,22 +78,25 @@ def shape(
             with blamed_on(table.place(key)):
                 engine.describe(f"(SELECT 1 FROM {rows.relation} AS _row WHERE {bind(condition, rows.columns)})")
 
-    def unread(*keys: str) -> str:
-        columns = (WHOLE_ROW, *table.needed_by(*keys))
-        return f"({UNREAD} IS NOT NULL AND {any_of(f'{literal(name)} = ANY({UNREAD})' for name in columns)})"
+    def unread(*columns: str) -> str:
+        """Only the edge reads cells, and so fails to."""
+        found = any_of(f"{literal(name)} = ANY({UNREAD})" for name in columns)
+        return f"({UNREAD} IS NOT NULL AND {found})" if engine is engine.edge else "FALSE"
 
     required = [name for name in table.key if name not in table.nullable_key]
     missing = [f"WHEN {quote(name)} IS NULL THEN {literal(f'the key {name} is empty')}" for name in required]
     missing += [f"WHEN {quote(name)} IS NULL THEN {literal(f'the version {name} is empty')}" for name in table.version]
     lacks_key = [f"{quote(name)} IS NULL" for name in required]
     if table.nullable_key or set(table.key) & set(table.computed):
-        lacks_key.append(f"({unread('key')} AND NOT {literal(WHOLE_ROW)} = ANY({UNREAD}))")
+        lacks_key.append(f"({unread(*table.needed_by('key'))} AND NOT {unread(WHOLE_ROW)})")
     kept = bind(table.where, rows.columns) if table.where else "TRUE"
     is_deleted = bind(table.deleted, rows.columns) if table.deleted else "FALSE"
     columns = carried([*rows.columns, DELIVERY, ROW, RAW]) | {
         PROBLEM: f"coalesce({PROBLEM}, CASE {' '.join(missing)} END)" if missing else PROBLEM,
         FAILED: engine.cast("NULL", TEXT),
-        FILTERED: f"({kept} IS NOT TRUE AND NOT {unread('where')})" if table.where else "FALSE",
+        FILTERED: f"(NOT {is_true(kept)} AND NOT {unread(WHOLE_ROW, *table.needed_by('where'))})"
+        if table.where
+        else "FALSE",
         HAS_KEY: f"NOT {any_of(lacks_key)}",
         MARK: f"CASE WHEN {is_deleted} THEN {literal(Mark.DELETED)} ELSE {literal(Mark.ROW)} END",
         AT: literal(deliveries[0].time),
@@ -101,7 +104,9 @@ def shape(
     source = f"{rows.relation} AS _row"
     if len({delivery.time for delivery in deliveries}) > 1:
         columns[AT] = AT
-        times = values([DELIVERY, AT], [(delivery.id, delivery.time) for delivery in deliveries])
+        times = engine.values(
+            {DELIVERY: BIGINT, AT: INSTANT}, [(delivery.id, delivery.time) for delivery in deliveries]
+        )
         source += f" JOIN {times} AS _times USING ({listed([DELIVERY])})"
     return Rows(f"(SELECT {named(columns)} FROM {source})", rows.columns)
 

@@ -7,7 +7,7 @@ from loadstone.engines.base import Staged
 from loadstone.intake.shape import HAS_KEY, Rows
 from loadstone.model.hidden import AT, DELIVERY, FAILED, FILTERED, MARK, PROBLEM, RAW, ROW
 from loadstone.model.source import Delivery
-from loadstone.model.types import UNTYPED
+from loadstone.model.types import TEXT, UNTYPED
 from loadstone.sql.text import carried, count_if, listed, literal, named, quote, union_all
 from loadstone.store.target import Target
 
@@ -97,11 +97,12 @@ def _settle_ties(target: Target, rows: Rows, good: str, twins: Staged) -> tuple[
     engine, table = target.engine, target.table
     names = list(dict.fromkeys([DELIVERY, *table.key, *table.version]))
     identity, is_twin = listed(names), engine.among(names, "r", str(twins), table.nullable_key)
-    content = listed([MARK, *(name for name in (*target.compared, *table.type1) if name in rows.columns)])
+    compared = (name for name in (*target.compared, *table.type1) if name in rows.columns)
+    alike = engine.partition({name: rows.columns.get(name, TEXT) for name in (*names, MARK, *compared)})
     ranked = engine.stage(
         f"""SELECT *, {count_if("NOT _load_is_copy")} OVER (PARTITION BY {identity}) > 1 AS _load_conflicts,
             row_number() OVER (PARTITION BY {identity} ORDER BY {ROW} DESC) = 1 AS _load_is_last
-        FROM (SELECT *, row_number() OVER (PARTITION BY {identity}, {content}) > 1 AS _load_is_copy
+        FROM (SELECT *, {engine.row_number(alike)} > 1 AS _load_is_copy
             FROM {good} AS r WHERE {is_twin}) AS r"""
     )
     is_rejected = "_load_conflicts" if table.ties == "reject" else "FALSE"

@@ -45,6 +45,9 @@ class Swap:
     identity: tuple[str, ...] = ()
     nullable: tuple[str, ...] = ()
 
+    def of(self, removed: str | None, added: str | None) -> "Swap":
+        return Swap(removed, added, self.identity, self.nullable)
+
 
 @dataclass(frozen=True)
 class Impact:
@@ -72,7 +75,7 @@ class Draft:
     one_per_key: bool = False
     """Whether `new` is known to have no key twice."""
     at_edge: bool = False
-    """Whether `new`, which is then a whole new table, is still outside the warehouse."""
+    """Whether all these rows are outside the warehouse."""
 
 
 @dataclass(frozen=True)
@@ -90,3 +93,4 @@ class Change:
     updated: int = 0
     deleted: int = 0
     last_surrogate: int = 0
+    aside: Swap = Swap()

@@ -5,6 +5,8 @@ from enum import StrEnum
 from loadstone.model.types import BOOLEAN, INSTANT
 
 PREFIX = "_load_"
+SCHEMA = "_loadstone"
+"""Where Loadstone keeps its own tables."""
 
 LOAD_ID = "_load_id"
 LOAD_TS = "_load_ts"

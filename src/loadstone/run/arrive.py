@@ -1,5 +1,6 @@
 """The rows that a load starts from: those of its deliveries, or of its query."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -109,7 +110,11 @@ def _of_query(inputs: Inputs, step: Step) -> Arrival:
     plan = choice.plan
     refresh = plan.refresh(engine, inputs.run.force_incremental) if plan and not choice.in_full else None
     arrival = _of_result(
-        inputs, refresh.rows if refresh else result, outputs, delivery, choice.is_cheap and not refresh
+        inputs,
+        engine.as_stored(refresh.rows, outputs) if refresh else result,
+        outputs,
+        delivery,
+        choice.is_cheap and not refresh,
     )
     arrival = replace(arrival, retracted=retracted, findings=findings, unique=choice.is_unique)
     if plan:
@@ -132,7 +137,7 @@ def _of_intervals(inputs: Inputs, deliveries: list[Delivery]) -> Arrival:
     shown = _shown(table, outputs, deliveries)
     staged = None
     for delivery, select in zip(deliveries, selects, strict=True):
-        numbers = f"{engine.cast(str(delivery.id), BIGINT)} AS {DELIVERY}, row_number() OVER () AS {ROW}"
+        numbers = f"{engine.cast(str(delivery.id), BIGINT)} AS {DELIVERY}, {engine.row_number()} AS {ROW}"
         rows = f"SELECT {listed(shown)}, {numbers} FROM {named_result(select)} AS _result"
         try:
             staged = engine.extend(staged, rows) if staged else engine.stage(rows)
@@ -162,7 +167,7 @@ def _of_result(inputs: Inputs, result: str, outputs: Columns, delivery: Delivery
     table, engine = inputs.table, inputs.run.engine
     shown, numbered = _shown(table, outputs, [delivery]), table.ties == "last"
     if numbered or not is_cheap:
-        number = f", row_number() OVER () AS {ROW}" if numbered else ""
+        number = f", {engine.row_number()} AS {ROW}" if numbered else ""
         result = str(engine.stage(f"SELECT {listed(shown)}{number} FROM {result} AS _result"))
     pinned = pinned_types(table, engine.edge)
     return Arrival(
@@ -191,7 +196,7 @@ def _naming(inputs: Inputs, select: str) -> tuple[Columns, Callable[[str], str]]
     try:
         found = engine.columns_of(select)
     except StatementError as error:
-        quoted = (word.rpartition(".")[2] for word in str(error).split('"')[1::2])
+        quoted = (word.rpartition(".")[2] for word in re.split("[\"`']", str(error))[1::2])
         line = next(filter(None, map(inputs.query_of(table.name).line_of, quoted)), 1)
         raise ProjectError(f"{table.file}:{line}: {error}") from error
     names = [snake_case(name) or f"column_{place}" for place, (name, _) in enumerate(found, 1)]
@@ -202,7 +207,13 @@ def _naming(inputs: Inputs, select: str) -> tuple[Columns, Callable[[str], str]]
     given = {name: type_ for name, (_, type_) in zip(names, found, strict=True)}
     outputs = {name: engine.storable(type_) for name, type_ in given.items()}
     stored = {n: quote(n) if type_ == given[n] else engine.cast(quote(n), type_) for n, type_ in outputs.items()}
-    return outputs, lambda sql: f"(SELECT {named(stored)} FROM {enclosed(sql)} AS _query ({listed(names)}))"
+
+    def named_result(sql: str) -> str:
+        return engine.as_stored(
+            f"(SELECT {named(stored)} FROM {engine.renamed(enclosed(sql), names)} AS _query)", outputs
+        )
+
+    return outputs, named_result
 
 
 def _timed(inputs: Inputs, step: Step) -> tuple[Delivery, list[Delivery], list[Finding]]:

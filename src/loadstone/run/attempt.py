@@ -102,7 +102,7 @@ class Attempt:
 
     def _adds_nothing(self, load: Load) -> bool:
         """Whether a database sent only what the table has already. That is no delivery."""
-        table, before, change, aside = self.table, self.before, load.change, load.draft.aside
+        table, before, change, aside = self.table, self.before, load.change, load.change.aside
         last = self.run.ledger.published(table.name)[-1:]
         if (
             table.by_interval
@@ -151,8 +151,8 @@ class Attempt:
 
         commit = self._commit()
         commit.keep_rejects(rejects)
-        write(commit, target, change, load.draft.aside)
-        write_access(commit, table, before)
+        write(commit, target, change)
+        write_access(commit, table, before, is_anew=reshaped)
         self._index_for_refreshes(commit, load)
         if not table.is_derived:
             commit.record(arrival.retracted, "replaced")
@@ -216,7 +216,7 @@ class Attempt:
         if is_new:
             self.outcome.status, self.outcome.strategy = "published", "full"
             write_view(commit, table.name, inputs.select(sql, None), before, self.number)
-        write_access(commit, table, before)
+        write_access(commit, table, before, is_anew=is_new)
         state = State(table.definition, layout, 0, self.run.now, self.run.project.settings.timezone)
         state = replace(state, inputs=inputs.revisions, authorship=self._authorship)
         commit.publish(Revision(self.number, reshaped=is_new), state)

@@ -18,7 +18,7 @@ from loadstone.run.redeclared import redeclared
 from loadstone.run.refresh import refresh
 from loadstone.store.commit import Commit
 from loadstone.store.ledger import Ledger
-from loadstone.store.prune import prune
+from loadstone.store.prune import prune, tidy
 
 _STOPS_READERS = ("held", "waiting", "failed")
 
@@ -28,31 +28,58 @@ class RolledBack(Exception):
 
 
 def execute(run: Run, names: Sequence[str], atomic: bool = False) -> RunResult:
+    if atomic and not run.engine.transactional:
+        raise ProjectError(
+            "--atomic needs a transaction over several tables, which this warehouse does not have. "
+            "Without it, each table is still published in one step."
+        )
     require_known(run, names)
     for name in names:
         redeclared(run.project.tables[name], run.ledger, run.project.settings.timezone)
     # Sessions that create one schema side by side would collide.
-    for schema in {name.partition(".")[0] for name in names if name not in run.ledger.states}:
+    schemas = {name.partition(".")[0] for name in names} - {name.partition(".")[0] for name in run.ledger.present}
+    known = _positions(run.ledger)
+    for schema in schemas:
         run.engine.create_schema(schema)
     with sources.extracted(run, names) as reading:
         result = _atomically(reading, names) if atomic else _one_by_one(reading, names)
     sources.acknowledge(run, names, result)
     stopped = {outcome.table for outcome in result.loads if outcome.exit_code}
+    # An atomic run that was rolled back knows of commits that the warehouse does not have.
     if not (atomic and stopped):
-        _prune(run, [name for name in names if name in run.ledger.states and name not in stopped])
+        _keep_house(run, [name for name in names if name in run.ledger.states and name not in stopped], known, result)
     return result
+
+
+def _keep_house(run: Run, names: Sequence[str], known: set[int], result: RunResult) -> None:
+    """The loads stand even if this fails, and a later run tries again."""
+    try:
+        _prune(run, names)
+        tidy(run.engine, run.ledger, _positions(run.ledger) - known)
+    except EngineError as error:
+        result.loads[-1].warnings.append(f"Old bookkeeping could not be cleared away: {error}")
+
+
+def _positions(ledger: Ledger) -> set[int]:
+    return {revision.position for revisions in ledger.revisions.values() for revision in revisions}
 
 
 def _prune(run: Run, names: Sequence[str]) -> None:
     project, states = run.project, run.ledger.states
-    before = datetime.now(UTC) - project.settings.undo_window
     seen: dict[str, list[int]] = defaultdict(list)
     for reader in project.tables.keys() & states:
         for name, revision in () if project.is_view(reader) else states[reader].inputs.items():
             seen[name].append(revision)
     for table in (project.tables[name] for name in names):
         if table.definition == states[table.name].definition:
-            prune(run.engine, run.ledger, table, before, seen[table.name], thins=table.name not in project.stepwise)
+            prune(
+                run.engine,
+                run.ledger,
+                table,
+                project.settings.undo_window,
+                seen[table.name],
+                thins=table.name not in project.stepwise,
+            )
 
 
 def _one_by_one(run: Run, names: Sequence[str]) -> RunResult:
@@ -125,8 +152,6 @@ def _waiting(run: Run, name: str, done: dict[str, list[Outcome]], failed: str | 
 
 
 def _atomically(run: Run, names: Sequence[str]) -> RunResult:
-    if not run.engine.transactional:
-        raise ProjectError("--atomic needs a warehouse with transactions.")
     with suppress(RolledBack), run.engine.transaction():
         outcomes = [outcome for each in _in_turn(run, names, stops=True).values() for outcome in each]
         if not any(outcome.exit_code for outcome in outcomes):

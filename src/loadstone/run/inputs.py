@@ -105,12 +105,10 @@ class Inputs:
 
     def bind(self, expression: str, columns: Columns, dialect: str | None = None) -> str:
         """A user's expression over a row of `columns`, ready to stand in a statement."""
-        from loadstone.sql.nulls import with_nulls
-        from loadstone.sql.query import bind_now
+        from loadstone.sql.query import bind_scalar
 
-        dialect, untyped = dialect or self.run.project.dialect, [n for n, type_ in columns.items() if type_ == UNTYPED]
-        bound = bind_now(expression, dialect, self.now)
-        return enclosed(with_nulls(bound, dialect, untyped) if untyped else bound)
+        untyped = [name for name, type_ in columns.items() if type_ == UNTYPED]
+        return bind_scalar(expression, dialect or self.run.project.dialect, self.now, untyped)
 
     def bind_query(self, sql: str, this: str) -> str:
         return enclosed(self.select(sql, self.now, {THIS: this, self.table.name: this}))

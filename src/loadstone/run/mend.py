@@ -15,6 +15,7 @@ from loadstone.run.refresh import refresh
 from loadstone.run.step import Step
 from loadstone.run.thaw import meeting
 from loadstone.run.undo import table_of, undo_steps
+from loadstone.sql.text import listed, surplus
 from loadstone.store.published import Published
 
 _ROWS_SHOWN = 10
@@ -106,9 +107,8 @@ def _preview(run: Run, name: str, seen: int) -> Preview | None:
     now = Published(run.ledger, name, run.ledger.revision(name))
     if not now.changed_since(seen) or not now.has_feed_since(seen):
         return None
-    sides = now.removed_since(seen), now.added_since(seen)
+    rows = f"SELECT {listed(now.columns)} FROM {surplus(now.columns, now.removed_since(seen), now.added_since(seen))}"
     removed, added = (
-        run.engine.query(f"SELECT * FROM ({own} EXCEPT ALL {other}) AS d ORDER BY 1 LIMIT {_ROWS_SHOWN}")
-        for own, other in (sides, sides[::-1])
+        run.engine.query(f"{rows} AS d WHERE _load_more {more} 0 ORDER BY 1 LIMIT {_ROWS_SHOWN}") for more in "><"
     )
     return Preview(name, list(now.columns), removed, added) if removed or added else None

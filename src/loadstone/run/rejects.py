@@ -9,10 +9,10 @@ from loadstone.model.hidden import DELIVERY, ROW
 from loadstone.model.source import Delivery
 from loadstone.model.types import BIGINT, BOOLEAN, TEXT
 from loadstone.run.arrive import Arrival
-from loadstone.sql.text import listed, values
+from loadstone.sql.text import listed, named
 
 _COLUMNS = {DELIVERY: BIGINT, ROW: BIGINT, REASON: TEXT, DATA: TEXT, BY_CHECK: BOOLEAN}
-_KEPT = f"_load_file, _load_line, {REASON}, {DATA}"
+_KEPT = {"delivery": "_load_file", "line": "_load_line", "reason": REASON, "data": DATA}
 _DATA_WIDTH = 160
 
 
@@ -26,19 +26,19 @@ class Rejects:
         rows = f"(SELECT {listed(_COLUMNS)} FROM {rejects})"
         if arrival.locate:
             return cls(engine, engine.from_edge(arrival.locate(rows if at_edge else engine.to_edge(rows, _COLUMNS))))
-        names = values([DELIVERY, "_load_file"], [(delivery.id, delivery.name) for delivery in arrival.deliveries])
+        names = engine.values({DELIVERY: BIGINT, "_load_file": TEXT}, [(d.id, d.name) for d in arrival.deliveries])
         line = engine.cast("NULL", BIGINT)
         rows = engine.from_edge(rows) if at_edge else rows
         return cls(engine, f"(SELECT *, {line} AS _load_line FROM {rows} AS r JOIN {names} AS d USING ({DELIVERY}))")
 
     @property
     def kept(self) -> str:
-        return f"(SELECT {_KEPT} FROM {self.rows} AS r)"
+        return f"(SELECT {named(_KEPT)} FROM {self.rows} AS r)"
 
     def examples(self, delivery: Delivery) -> str:
         """A few of those that no check rejected, a line each."""
         found = self.engine.query(
-            f"""SELECT {_KEPT} FROM {self.rows} AS r
+            f"""SELECT {named(_KEPT)} FROM {self.rows} AS r
             WHERE {DELIVERY} = {delivery.id} AND NOT {BY_CHECK} ORDER BY 1, 2, 4 LIMIT {SAMPLE_ROWS}"""
         )
         return "\n".join(

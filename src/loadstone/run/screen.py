@@ -4,7 +4,7 @@ from loadstone import checks
 from loadstone.derive.lookups import Lookups
 from loadstone.intake.shape import HAS_KEY, Rows
 from loadstone.model.hidden import AT, DELIVERY, FAILED, FILTERED, MARK, PERIOD, PROBLEM, RAW, ROW, VALID_TO, Mark
-from loadstone.model.types import INSTANT, Columns
+from loadstone.model.types import Columns
 from loadstone.run.inputs import Inputs
 from loadstone.sql.text import descending, listed, literal, named, quote, union_all
 from loadstone.store.target import Target
@@ -15,7 +15,7 @@ def screened(inputs: Inputs, target: Target, lookups: Lookups, rows: Rows) -> Ro
     names = [*rows.columns, DELIVERY, ROW, RAW, PROBLEM, FAILED, FILTERED, HAS_KEY, MARK, AT]
     arriving, given = rows.relation, names
     if table.kind == "history":
-        start = target.engine.cast(quote(table.version[0]), INSTANT) if table.version else AT
+        start = target.engine.instant(quote(table.version[0]), rows.columns[table.version[0]]) if table.version else AT
         period = dict(zip(PERIOD, (start, target.null(VALID_TO), "TRUE"), strict=True))
         arriving, given = f"(SELECT *, {named(period)} FROM {arriving} AS r)", [*names, *PERIOD]
     rejecting = [f"checks.{index}" for index, check in enumerate(table.checks) if check.otherwise == "reject"]

@@ -3,10 +3,11 @@
 from loadstone.model.change import Accepted, Thaw
 from loadstone.model.hidden import AT, DELIVERY, MARK, REV, REV_TO, Mark, matches
 from loadstone.model.source import Delivery
+from loadstone.model.types import BIGINT
 from loadstone.run.inputs import Inputs
 from loadstone.run.revive import as_now
 from loadstone.run.step import Step
-from loadstone.sql.text import carried, descending, listed, literal, named, qualified, quote, union_all, values
+from loadstone.sql.text import carried, descending, listed, literal, named, qualified, quote, union_all
 from loadstone.store import schema
 from loadstone.store.past import Past
 from loadstone.store.target import Target
@@ -77,7 +78,8 @@ def _looked_up_again(target: Target, load: int) -> Thaw:
 def _founders(target: Target, observations: str, deliveries: list[Delivery]) -> str:
     """For each key, what the first load to bring it, since it was last deleted, showed."""
     key, row = listed(target.table.key), literal(Mark.ROW)
-    origins = values([DELIVERY, _ORIGIN], [(0, 0), *((each.id, each.origin) for each in deliveries)])
+    pairs = [(0, 0), *((each.id, each.origin) for each in deliveries)]
+    origins = target.engine.values({DELIVERY: BIGINT, _ORIGIN: BIGINT}, pairs)
     newest_first = descending([*target.table.version, AT, DELIVERY])
     deleted = f"max(CASE WHEN {MARK} <> {row} THEN {_ORIGIN} ELSE 0 END) OVER (PARTITION BY {key})"
     return f"""(SELECT * FROM (

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from sqlglot.tokenizer_core import TokenType
 
+from loadstone.sql.dialects import native
 from loadstone.sql.syntax import Unparsable, splice, tokenize
 
 _NAMES = ("start", "end")
@@ -18,6 +19,7 @@ class Parameters:
     """Where a text has them. They are found among its tokens, so never inside a string or a comment."""
 
     text: str
+    dialect: str
     places: list[tuple[tuple[int, int], str]]
 
     @classmethod
@@ -32,8 +34,9 @@ class Parameters:
             if colon.token_type == TokenType.COLON and before.token_type not in _VALUES
             if text[colon.end + 1 : name.end + 1].lower() in _NAMES
         ]
-        return cls(text, places)
+        return cls(text, dialect, places)
 
     def bound(self, values: Mapping[str, str]) -> str:
         """The text with a literal in each place."""
-        return splice(self.text, (0, len(self.text)), [(place, f"({values[name]})") for place, name in self.places])
+        edits = [(place, f"({native(values[name], self.dialect)})") for place, name in self.places]
+        return splice(self.text, (0, len(self.text)), edits)

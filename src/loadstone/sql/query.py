@@ -1,7 +1,9 @@
 """A user's query: what it reads, and its text with other relations in the place of its tables."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from datetime import datetime
+from functools import partial
 
 import duckdb
 from sqlglot import exp
@@ -9,8 +11,9 @@ from sqlglot.tokenizer_core import Token, TokenType
 
 from loadstone.model.hidden import is_hidden
 from loadstone.sql import syntax
+from loadstone.sql.dialects import SPELLINGS, native, verbatim
 from loadstone.sql.syntax import Edit, Unparsable, ancestors, path, span, splice
-from loadstone.sql.text import quote
+from loadstone.sql.text import enclosed, quote
 from loadstone.sql.volatility import is_file, stop_clock, why_volatile
 
 
@@ -42,10 +45,26 @@ class Query:
 
     def bind(self, relations: Mapping[str, str], now: datetime | None) -> str:
         """The query as written, but reading `relations` in the place of those tables, and with the clock at `now`."""
-        if not self.tree:
-            return self.text[: self._end()]
-        edits = [*self._redirect(relations), *(stop_clock(self.tree, now) if now else ())]
-        return splice(self.text, (0, self._end()), [*edits, *self._keep_names(self.tree, edits)])
+        before, after = SPELLINGS[self.dialect].around_query if self.dialect in SPELLINGS else ("", "")
+        return before + self._edited(relations, now) + after
+
+    def rewritten(self, relations: Mapping[str, str], now: datetime | None) -> str:
+        """The same, all in the user's dialect, to be parsed again."""
+        return native(self._edited(relations, now), self.dialect)
+
+    def _edited(self, relations: Mapping[str, str], now: datetime | None) -> str:
+        edits = [*self._redirect(relations), *(stop_clock(self.tree, now, self.dialect) if self.tree and now else ())]
+        edits += [*self._keep_names(self.tree, edits)] if self.tree else ()
+        return splice(self.text, (0, self._end()), edits, partial(verbatim, dialect=self.dialect))
+
+    @property
+    def body(self) -> str:
+        """The text, but for a semicolon or a comment at its end."""
+        return self.text[: self._end()]
+
+    def cut(self, start: int, end: int) -> str:
+        """A piece of the text, to stand in a statement of Loadstone's."""
+        return verbatim(self.text[start:end], self.dialect)
 
     def line_of(self, name: str) -> int | None:
         return next((token.line for token in self._names() if token.text.lower() == name.lower()), None)
@@ -86,7 +105,7 @@ class Query:
                     continue
                 start, end = span(item)
                 if any(start <= edited < end for (edited, _), _ in edits):
-                    name = _postgres_name(item) if self.dialect == "postgres" else _duckdb_name(self.text[start:end])
+                    name = _duckdb_name(self.text[start:end]) if self.dialect == "duckdb" else _postgres_name(item)
                     yield (end, end), f" AS {quote(name or '?column?')}"
 
 
@@ -95,20 +114,28 @@ def table_name(table: exp.Table) -> str:
 
 
 def columns_in(expression: str, dialect: str) -> set[str]:
-    """The columns that a scalar expression takes from its row. Inside a subquery with tables, none is assumed to."""
-    return {
-        path(column)[0]
-        for column in _parse_scalar(expression, dialect).find_all(exp.Column)
-        if not syntax.is_parameter(column) and not any(outer.args.get("from_") for outer in ancestors(column))
-    }
+    """The columns that a scalar expression takes from its row."""
+    return {path(column)[0] for column in _row_columns(_parse_scalar(expression, dialect))}
 
 
-def bind_now(expression: str, dialect: str, now: datetime) -> str:
-    try:
+def bind_scalar(expression: str, dialect: str, now: datetime, untyped: Collection[str] = ()) -> str:
+    """An expression in brackets, with the clock at `now`.
+
+    NULL takes the place of the `untyped` columns. That fits any use, as their stand-in type would not.
+    """
+    edits: list[Edit] = []
+    with suppress(Unparsable):
         tree = _parse_scalar(expression, dialect)
-    except Unparsable:
-        return expression
-    return splice(expression, (0, len(expression)), stop_clock(tree, now))
+        edits += stop_clock(tree, now, dialect)
+        edits += [(span(each), "NULL") for each in _row_columns(tree) if ".".join(path(each)) in untyped]
+    return enclosed(splice(expression, (0, len(expression)), edits, partial(verbatim, dialect=dialect)))
+
+
+def _row_columns(tree: exp.Expr) -> Iterator[exp.Column]:
+    """Inside a subquery with tables, no column is assumed to be the row's."""
+    for column in tree.find_all(exp.Column):
+        if not syntax.is_parameter(column) and not any(outer.args.get("from_") for outer in ancestors(column)):
+            yield column
 
 
 def _parse_scalar(expression: str, dialect: str) -> exp.Expr:

@@ -83,15 +83,15 @@ def span(node: exp.Expr) -> Span:
     return start, end
 
 
-def splice(text: str, within: Span, edits: Iterable[Edit]) -> str:
-    """A stretch of text with some parts replaced. Where edits nest, the outer one counts."""
+def splice(text: str, within: Span, edits: Iterable[Edit], kept: Callable[[str], str] = str) -> str:
+    """A stretch of text with some parts replaced, and the rest `kept`. Where edits nest, the outer one counts."""
     pieces = []
     position, end = within
     for (start, stop), replacement in sorted(edits, key=_insertions_then_widest):
         if position <= start and stop <= end:
-            pieces += [text[position:start], replacement]
+            pieces += [kept(text[position:start]), replacement]
             position = stop
-    return "".join(pieces) + text[position:end]
+    return "".join(pieces) + kept(text[position:end])
 
 
 def _insertions_then_widest(edit: Edit) -> tuple[int, bool, int]:

@@ -44,6 +44,11 @@ def listed(names: Iterable[str], of: str = "") -> str:
     return ", ".join(column(name, of) for name in names)
 
 
+def taken(names: Iterable[str], of: str) -> str:
+    """A select list of one table's columns in a join. Unless they are named, ClickHouse keeps the table's alias."""
+    return named(carried(names, of))
+
+
 def descending(names: Iterable[str], of: str = "") -> str:
     return ", ".join(f"{column(name, of)} DESC" for name in names)
 
@@ -84,9 +89,18 @@ def same(names: Collection[str], left: str, right: str) -> str:
     return equal(names, left, right, nullable=names)
 
 
-def among(names: Collection[str], row: str, relation: str, nullable: Collection[str] = ()) -> str:
-    """Whether `relation` has a row that matches `row` on some columns."""
-    return f"EXISTS (SELECT 1 FROM {relation} AS _among WHERE {equal(names, row, '_among', nullable)})"
+def is_true(condition: str) -> str:
+    """Never NULL. Not every engine has IS TRUE."""
+    return f"(CASE WHEN {condition} THEN TRUE ELSE FALSE END)"
+
+
+def neighbour(function: str, expression: str) -> str:
+    """`lag` or `lead`. Where there is no such row, ClickHouse gives NULL only if the expression may be NULL."""
+    return f"{function}(CASE WHEN TRUE THEN {expression} END)"
+
+
+def no_rows(columns: Mapping[str, str]) -> str:
+    return f"(SELECT {named(columns)} FROM (SELECT 1 AS _one) AS _none WHERE FALSE)"
 
 
 def count_if(condition: str) -> str:
@@ -97,10 +111,11 @@ def union_all(selects: Iterable[str]) -> str:
     return "(" + " UNION ALL ".join(selects) + ")"
 
 
-def values(names: Iterable[str], rows: Iterable[Iterable[Value]]) -> str:
-    """A relation of literal rows. There must be at least one."""
-    return f"(SELECT * FROM (VALUES {tuples(rows)}) AS _values ({listed(names)}))"
-
-
-def tuples(rows: Iterable[Iterable[Value]]) -> str:
-    return ", ".join(f"({', '.join(map(literal, row))})" for row in rows)
+def surplus(names: Collection[str], first: str, second: str) -> str:
+    """The distinct rows that two relations have unequal numbers of, with how many more the first has: `_load_more`."""
+    signed = union_all(
+        f"SELECT {listed(names)}, {sign} AS _load_sign FROM {rows} AS _side"
+        for rows, sign in ((first, 1), (second, -1))
+    )
+    return f"""(SELECT {listed(names)}, sum(_load_sign) AS _load_more FROM {signed} AS _signed
+        GROUP BY {listed(names)} HAVING sum(_load_sign) <> 0)"""

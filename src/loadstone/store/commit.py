@@ -1,65 +1,52 @@
-"""The commit protocol.
+"""A commit: the writes of one load, to its table and to the ledger, which the engine carries out together."""
 
-A commit is a list of steps that can each be repeated. Its row in `commits` is the commit point. Where the engine
-has transactions, the row and the steps share one. Elsewhere the row carries the steps until they are all done,
-and the next run repeats those of a commit that was cut short.
-"""
-
-import json
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-from loadstone.engines.base import STAGE_PREFIX, Engine
+from loadstone.engines.base import Engine, Write
+from loadstone.model.hidden import SCHEMA
 from loadstone.model.outcome import Outcome
 from loadstone.model.source import Delivery
-from loadstone.sql.text import Value, listed, literal, one_of, qualified, tuples
+from loadstone.sql.text import Value, literal, one_of
 from loadstone.store import schema
-from loadstone.store.ledger import Hold, Ledger, Revision, State, as_json, delivery_row, load_row
+from loadstone.store.ledger import Hold, Ledger, Revision, State, commit_row, delivery_row, load_row
 
 
 def open_ledger(engine: Engine) -> Ledger:
-    """Read the ledger in order to write: create it if need be, and finish what an earlier run left half done."""
-    ledger = Ledger(engine)
+    """Read the ledger in order to write: finish what an earlier run left half done, and create it if need be."""
+    ledger = Ledger(engine, engine.recover())
     if not ledger.exists:
-        with engine.transaction():
-            engine.create_schema(schema.SCHEMA)
-            for name, columns in schema.TABLES.items():
-                engine.create(name, columns)
-            engine.query(f"INSERT INTO {qualified(schema.FORMATS)} VALUES ({schema.FORMAT})")
-    for load, steps in ledger.unfinished.items():
-        _finish(engine, load, json.loads(steps))
-    engine.drop([name for name in ledger.present if name.partition(".")[2].startswith(STAGE_PREFIX)])
-    return Ledger(engine) if ledger.unfinished else ledger
+        engine.create_schema(SCHEMA)
+        creations = [Write("create", name, [columns]) for name, columns in schema.TABLES.items()]
+        engine.carry_out([*creations, recording(engine, schema.FORMATS, "format", [[schema.FORMAT]])])
+    return ledger
+
+
+def recording(
+    engine: Engine, table: str, by: str, rows: Sequence[Sequence[Value]], outdated: Iterable[Value] = ()
+) -> Write:
+    """Add rows to a table of the ledger, in the place of those that have an `outdated` value in the column `by`."""
+    columns, old = schema.TABLES[table], [[value] for value in outdated]
+    added = engine.values(columns, rows) if rows else None
+    removed = engine.values({by: columns[by]}, old) if old else None
+    own = one_of(by, [row[list(columns).index(by)] for row in rows])
+    return Write("apply", table, [columns, added, removed, [by]], own)
 
 
 class Commit:
-    """Collects the steps of one load, to be carried out together."""
-
     def __init__(self, engine: Engine, ledger: Ledger, outcome: Outcome, started_at: datetime) -> None:
         self.engine = engine
         self.ledger = ledger
         self.outcome = outcome
         self.started_at = started_at
-        self._steps: list[Sequence[Any]] = []
-        self._durable: list[str] = []
+        self._writes: list[Write] = []
         self._deliveries: list[Delivery] = []
 
-    def add(self, method: str, *arguments: Any) -> None:
-        """Add a call of one of the engine's methods."""
-        self._steps.append((method, *arguments))
-
-    def durable(self, relation: str) -> str:
-        """A relation that will still be there, unchanged, if the steps have to be repeated after a crash."""
-        if self.engine.transactional:
-            return relation
-        staged = self.engine.stage(f"SELECT * FROM {relation} AS _durable", schema.SCHEMA)
-        self.need(staged.name)
-        return str(staged)
-
-    def need(self, staged: str) -> None:
-        self._durable.append(staged)
+    def add(self, method: str, table: str, *arguments: Any, own: str | None = None) -> None:
+        """Add a write. What it reads must be staged, so that it stays as it is should the write be repeated."""
+        self._writes.append(Write(method, table, arguments, own))
 
     def record(self, deliveries: Iterable[Delivery], status: Any) -> None:
         """Give deliveries a status. One that is replaced stays with the load that took it."""
@@ -83,64 +70,47 @@ class Commit:
 
     def keep_rejects(self, rejects: str | None) -> None:
         """Keep this load's rejects, which take the place of those of a held load just before it."""
-        table = self.outcome.table
+        table, load, columns = self.outcome.table, self.outcome.load, schema.TABLES[schema.REJECTS]
         last, _ = self.ledger.last_loads.get(table, (None, None))
-        stale = [last.load] if last and last.status == "held" and last.rejected else []
-        if rejects or stale:
-            added = rejects and f"SELECT {literal(table)}, {self.outcome.load}, * FROM {self.durable(rejects)} AS r"
-            self._write(schema.REJECTS, one_of("load_id", [*stale, self.outcome.load]), added)
+        if last and last.status == "held" and last.rejected:
+            self.add("delete", schema.REJECTS, f"load_id = {last.load}")
+        if rejects:
+            added = f"(SELECT {literal(table)} AS table_name, {load} AS load_id, r.* FROM {rejects} AS r)"
+            self.add("apply", schema.REJECTS, columns, added, own=f"load_id = {load}")
 
     def note(self, hold: Hold | None = None) -> None:
         """Record a load that changes no table."""
         with self.ledger.lock:
-            self._add_records(hold)
-            with self.engine.transaction():
-                _play(self.engine, self._steps)
+            self.engine.carry_out([*self._writes, *self._records(hold)])
             self._remember(hold)
 
     def publish(self, revision: Revision, state: State) -> None:
         engine, table = self.engine, self.outcome.table
         with self.ledger.lock:
-            self._add_records(None)
             revision = replace(revision, position=next(self.ledger.positions), committed_at=datetime.now(UTC))
-            row: list[Value] = [revision.position, revision.load, table, revision.changed, revision.reshaped]
-            row += [*(revision.dates or (None, None)), revision.undoes, revision.repairs, revision.committed_at]
-            row += [False, as_json(state)]
-            row.append(None if engine.transactional else as_json(self._steps))
-            with engine.transaction():
-                if not engine.transactional:
-                    engine.keep(self._durable)
-                engine.query(f"INSERT INTO {qualified(schema.COMMITS)} {_rows([row])}")
-                if engine.transactional:
-                    _play(engine, self._steps)
-                else:
-                    _finish(engine, revision.load, self._steps)
-                    engine.drop(self._durable)
+            own = recording(engine, schema.COMMITS, "load_id", [commit_row(table, revision, state)])
+            engine.carry_out([*self._writes, *self._records(None), own])
             self.ledger.revisions[table].append(revision)
             self.ledger.states[table] = state
             self._remember(None)
 
-    def _add_records(self, hold: Hold | None) -> None:
-        table = self.outcome.table
-        if outdated := self._outdated_deliveries():
-            rows = [delivery_row(table, delivery) for delivery in self._deliveries]
-            self._write(schema.DELIVERIES, one_of("delivery_id", outdated), _rows(rows))
+    def _records(self, hold: Hold | None) -> list[Write]:
+        engine, table = self.engine, self.outcome.table
+        rows, outdated = [delivery_row(table, each) for each in self._deliveries], sorted(self._outdated_deliveries())
+        deliveries = [recording(engine, schema.DELIVERIES, "delivery_id", rows, outdated)] if rows or outdated else []
         row = load_row(self.outcome, self.started_at, hold, self.ledger.run_id)
-        self._write(schema.LOADS, f"load_id = {self.outcome.load}", _rows([row]))
+        return [*deliveries, recording(engine, schema.LOADS, "load_id", [row])]
 
     def _outdated_deliveries(self) -> set[int]:
         """The records that this load's take the place of. An interval stops waiting only once it is dealt with."""
-        tried = {(d.time, d.until) for d in self._deliveries}
+        ours, tried = {d.id for d in self._deliveries}, {(d.time, d.until) for d in self._deliveries}
         settled = {(d.time, d.until) for d in self._deliveries if d.status not in ("held", "failed", "replaced")}
         superseded = {"failed": tried, "waiting": settled}
-        return {delivery.id for delivery in self._deliveries} | {
+        return {
             old.id
             for old in self.ledger.deliveries[self.outcome.table]
-            if old.status == "held" or (old.time, old.until) in superseded.get(old.status, ())
+            if old.id in ours or old.status == "held" or (old.time, old.until) in superseded.get(old.status, ())
         }
-
-    def _write(self, table: str, outdated: str, added: str | None) -> None:
-        self.add("apply", table, listed(schema.TABLES[table]), [outdated], added)
 
     def _remember(self, hold: Hold | None) -> None:
         ledger, table, outdated = self.ledger, self.outcome.table, self._outdated_deliveries()
@@ -155,20 +125,6 @@ class Commit:
 def restamp(engine: Engine, table: str, deliveries: Sequence[Delivery]) -> None:
     """Save new sizes and times of files whose content is the same, so that they are not read again."""
     if deliveries:
-        outdated = one_of("delivery_id", [delivery.id for delivery in deliveries])
-        rows = _rows([delivery_row(table, delivery) for delivery in deliveries])
-        engine.apply(schema.DELIVERIES, listed(schema.TABLES[schema.DELIVERIES]), [outdated], rows)
-
-
-def _rows(rows: Sequence[Sequence[Value]]) -> str | None:
-    return f"VALUES {tuples(rows)}" if rows else None
-
-
-def _play(engine: Engine, steps: Iterable[Sequence[Any]]) -> None:
-    for method, *arguments in steps:
-        getattr(engine, method)(*arguments)
-
-
-def _finish(engine: Engine, load: int, steps: Iterable[Sequence[Any]]) -> None:
-    _play(engine, steps)
-    engine.query(f"UPDATE {qualified(schema.COMMITS)} SET pending = NULL WHERE load_id = {load}")
+        rows, ids = [delivery_row(table, each) for each in deliveries], [each.id for each in deliveries]
+        with engine.staging():
+            engine.carry_out([recording(engine, schema.DELIVERIES, "delivery_id", rows, ids)])

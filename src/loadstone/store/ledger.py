@@ -6,18 +6,21 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from itertools import count
+from operator import itemgetter
 from threading import RLock
 from typing import Any
 
-from loadstone.engines.base import Engine
-from loadstone.model.errors import ProjectError
+from loadstone.engines.base import Engine, Row
+from loadstone.model.errors import ProjectError, StatementError
 from loadstone.model.layout import Layout
 from loadstone.model.outcome import Outcome
 from loadstone.model.source import TAKEN, Delivery, File, Position
 from loadstone.model.table import is_derived
 from loadstone.model.types import Columns
-from loadstone.sql.text import Value, listed, qualified
+from loadstone.sql.text import Value, carried, named, qualified, union_all
 from loadstone.store import schema
+
+_REVISED = ("changed", "reshaped", "undoes", "repairs", "position", "committed_at", "is_horizon")
 
 
 @dataclass(frozen=True)
@@ -105,24 +108,22 @@ class Hold:
 
 
 class Ledger:
-    def __init__(self, engine: Engine) -> None:
-        self.present = engine.tables()
+    def __init__(self, engine: Engine, present: dict[str, str] | None = None) -> None:
+        self.present = engine.tables() if present is None else present
         self.states: dict[str, State] = {}
         self.revisions: dict[str, list[Revision]] = defaultdict(list)
         self.deliveries: dict[str, list[Delivery]] = defaultdict(list)
         self.last_loads: dict[str, tuple[Outcome, datetime]] = {}
         self.holds: dict[str, Hold] = {}
-        self.unfinished: dict[int, str] = {}
-        """The steps of commits that were cut short, by load."""
         self.run_id: str | None = None
         """What the scheduler calls this run."""
         self.lock = RLock()
         """Lets sessions take turns at committing."""
         if self.exists:
-            _check_format(engine)
-            self._read_commits(engine)
-            self._read_deliveries(engine)
-            self._read_loads(engine)
+            rows = _read(engine)
+            self._take_commits(rows[schema.COMMITS])
+            self._take_deliveries(rows[schema.DELIVERIES])
+            self._take_loads(rows[schema.LOADS])
         revisions = [revision for revisions in self.revisions.values() for revision in revisions]
         loads = [outcome.load or 0 for outcome, _ in self.last_loads.values()]
         deliveries = [delivery.id for deliveries in self.deliveries.values() for delivery in deliveries]
@@ -166,24 +167,19 @@ class Ledger:
         """The delivery that was taken last, though it be discarded or undone."""
         return next((d for d in reversed(self.deliveries[table]) if d.status in TAKEN), None)
 
-    def _read_commits(self, engine: Engine) -> None:
-        commits = engine.query(
-            f"""SELECT table_name, pending,
-                CASE WHEN load_id = max(load_id) OVER (PARTITION BY table_name) THEN state END,
-                first_date, last_date, load_id, changed, reshaped, undoes, repairs, position, committed_at, is_horizon
-            FROM {qualified(schema.COMMITS)} ORDER BY position"""
-        )
-        for table, pending, state, first, last, load, changed, reshaped, *rest in commits:
+    def _take_commits(self, rows: list[dict[str, Any]]) -> None:
+        for row in sorted(rows, key=itemgetter("position")):
+            table, first, last = row["table_name"], row["first_date"], row["last_date"]
             dates = (first.astimezone(UTC), last.astimezone(UTC)) if first else None
-            self.revisions[table].append(Revision(load, changed, reshaped, dates, *rest))
-            if state:
-                self.states[table] = State.parse(state)
-            if pending:
-                self.unfinished[load] = pending
+            self.revisions[table].append(
+                Revision(row["load_id"], dates=dates, **{name: row[name] for name in _REVISED})
+            )
+            if row["state"]:
+                self.states[table] = State.parse(row["state"])
 
-    def _read_deliveries(self, engine: Engine) -> None:
-        rows = engine.query(f"SELECT * FROM {qualified(schema.DELIVERIES)} ORDER BY delivery_id")
-        for number, table, name, time, status, load, published_at, text in rows:
+    def _take_deliveries(self, rows: list[dict[str, Any]]) -> None:
+        for row in sorted(rows, key=itemgetter("delivery_id")):
+            number, table, name, time, status, load, published_at, text = row.values()
             detail = json.loads(text)
             detail["files"] = tuple(File(**file) for file in detail["files"])
             detail["columns"] = tuple(detail["columns"])
@@ -192,28 +188,58 @@ class Ledger:
             delivery = Delivery(number, name, time, status=status, load=load, published_at=published_at, **detail)
             self.deliveries[table].append(delivery)
 
-    def _read_loads(self, engine: Engine) -> None:
-        loads = qualified(schema.LOADS)
+    def _take_loads(self, rows: list[dict[str, Any]]) -> None:
         fields = ["table_name", "status", "load_id", *schema.COUNTS, "strategy", "seconds", "message"]
-        for *values, warnings, started_at, hold in engine.query(
-            f"""SELECT {listed(fields)}, warnings, started_at, hold FROM {loads}
-            WHERE load_id IN (SELECT max(load_id) FROM {loads} GROUP BY table_name)"""
-        ):
-            outcome = Outcome(*values)
-            outcome.warnings = json.loads(warnings)
-            self.last_loads[outcome.table] = outcome, started_at
-            if hold:
-                self.holds[outcome.table] = Hold(**json.loads(hold))
+        for row in rows:
+            outcome = Outcome(*(row[name] for name in fields))
+            outcome.warnings = json.loads(row["warnings"])
+            self.last_loads[outcome.table] = outcome, row["started_at"]
+            if row["hold"]:
+                self.holds[outcome.table] = Hold(**json.loads(row["hold"]))
 
 
-def _check_format(engine: Engine) -> None:
-    (found,) = engine.one(f"SELECT max(format) FROM {qualified(schema.FORMATS)}")
-    if (found or 0) > schema.FORMAT:
-        raise ProjectError(f"The warehouse has storage format {found}, from a newer Loadstone. Upgrade to open it.")
+def _read(engine: Engine) -> dict[str, list[dict[str, Any]]]:
+    """By table, the rows that matter to a run. One statement reads them all."""
+    tables = [name for name in schema.TABLES if name != schema.REJECTS]
+    columns = {name: type_ for table in tables for name, type_ in schema.TABLES[table].items()}
+    nulls = {name: engine.cast("NULL", type_) for name, type_ in columns.items()}
+    selects = []
+    for place, table in enumerate(tables):
+        items = nulls | carried(schema.TABLES[table])
+        is_last = f"load_id IN (SELECT max(load_id) FROM {qualified(table)} GROUP BY table_name)"
+        if table == schema.COMMITS:
+            items["state"] = f"CASE WHEN {is_last} THEN state END"
+        wanted = is_last if table == schema.LOADS else "TRUE"
+        selects.append(f"SELECT {place} AS part, {named(items)} FROM {qualified(table)} WHERE {wanted}")
+    try:
+        found = engine.query(f"SELECT * FROM {union_all(selects)} AS _ledger")
+    except StatementError:
+        _check_format(engine.query(f"SELECT format FROM {qualified(schema.FORMATS)}"))
+        raise
+    rows: dict[str, list[dict[str, Any]]] = {table: [] for table in tables}
+    places = {table: {name: list(columns).index(name) + 1 for name in schema.TABLES[table]} for table in tables}
+    for row in found:
+        table = tables[row[0]]
+        rows[table].append({name: row[place] for name, place in places[table].items()})
+    _check_format([(row["format"],) for row in rows[schema.FORMATS]])
+    return rows
+
+
+def _check_format(formats: list[Row]) -> None:
+    for (found,) in formats:
+        if found > schema.FORMAT:
+            raise ProjectError(f"The warehouse has storage format {found}, from a newer Loadstone. Upgrade to open it.")
 
 
 def as_json(value: Any) -> str:
     return json.dumps(value, default=lambda v: v.isoformat() if isinstance(v, datetime) else asdict(v))
+
+
+def commit_row(table: str, revision: Revision, state: State) -> list[Value]:
+    first, last = revision.dates or (None, None)
+    fields: dict[str, Value] = {"load_id": revision.load, "table_name": table, "first_date": first, "last_date": last}
+    fields |= {"state": as_json(state)} | {name: getattr(revision, name) for name in _REVISED}
+    return [fields[name] for name in schema.TABLES[schema.COMMITS]]
 
 
 def delivery_row(table: str, delivery: Delivery) -> list[Value]:

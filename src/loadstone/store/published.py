@@ -58,6 +58,6 @@ class Published:
         physical = self.state.layout.physical
         # A bare NULL fits whatever a reader does with the column, as its stand-in type would not.
         shown = {name: "NULL" if type_ == UNTYPED else quote(physical(name)) for name, type_ in self.columns.items()}
-        if shown.get(VALID_TO) == "NULL" and is_time(start := self.columns.get(VALID_FROM, UNTYPED)):
-            shown[VALID_TO] = f"CAST(NULL AS {start})"
+        if shown.get(VALID_TO) == "NULL" and is_time(self.columns.get(VALID_FROM, UNTYPED)):
+            shown[VALID_TO] = f"CASE WHEN FALSE THEN {shown[VALID_FROM]} END"
         return f"SELECT {named(shown)} FROM {qualified(table)} WHERE {condition}"

@@ -2,10 +2,10 @@
 
 from zlib import crc32
 
+from loadstone.model.hidden import SCHEMA
 from loadstone.model.types import BIGINT, BOOLEAN, DOUBLE, INSTANT, TEXT, Columns
 
 FORMAT = 1
-SCHEMA = "_loadstone"
 FORMATS, LOADS, DELIVERIES, REJECTS, COMMITS = (
     f"{SCHEMA}.{name}" for name in ("format", "loads", "deliveries", "rejects", "commits")
 )
@@ -49,7 +49,6 @@ TABLES: dict[str, Columns] = {
         "committed_at": INSTANT,
         "is_horizon": BOOLEAN,
         "state": TEXT,
-        "pending": TEXT,
     },
     # Last, so that a ledger which has its format number is whole.
     FORMATS: {"format": BIGINT},

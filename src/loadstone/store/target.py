@@ -1,5 +1,6 @@
 """The table that a load is about to change, seen as if it had its new columns already."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
@@ -10,7 +11,7 @@ from loadstone.model.hidden import DELIVERY, HASH, IS_CURRENT, LOAD_ID, LOAD_TS,
 from loadstone.model.layout import Layout
 from loadstone.model.source import Delivery
 from loadstone.model.table import Table
-from loadstone.model.types import INSTANT, UNTYPED, digits, widen
+from loadstone.model.types import BIGINT, INSTANT, UNTYPED, digits, widen
 from loadstone.sql.text import carried, column, listed, literal, named, qualified, quote, union_all
 from loadstone.store import schema
 from loadstone.store.ledger import State
@@ -33,6 +34,8 @@ class Target:
     forgets: bool = False
     """Whether earlier observations no longer count."""
     thaw: Thaw | None = None
+    excerpted: tuple[str, str] | None = None
+    """At the edge: copies of some of the rows, and of the aside's."""
 
     @property
     def is_new(self) -> bool:
@@ -59,6 +62,27 @@ class Target:
     def at_edge(self) -> "Target":
         """The same, for statements that run at the edge. Those cannot read the stored rows."""
         return replace(self, engine=self.engine.edge)
+
+    @property
+    def may_be_excerpted(self) -> bool:
+        return self.engine.edge_rows > 0 and not self.is_replaced and self.thaw is None
+
+    def excerpt(self, keys: str | None = None) -> "Target":
+        """The same at the edge, with all that is stored of some keys, or of all."""
+        engine, table, names = self.engine, self.table, list(self.layout.columns)
+        aside = [*self.layout.observed, REV]
+        sides = [(self.rows, carried(names))]
+        sides += [(self.aside, {n: self.null(n) for n in names} | carried(aside))] if table.keeps_observations else []
+        both = union_all(
+            f"SELECT {named(columns)}, {side} AS _load_side "
+            f"FROM {engine.restrict(rows, table.key, keys, table.nullable_key) if keys else rows} AS t"
+            for side, (rows, columns) in enumerate(sides)
+        )
+        copy = engine.to_edge(both, self.layout.columns | {"_load_side": BIGINT})
+        rows, others = (
+            f"(SELECT {listed(some)} FROM {copy} WHERE _load_side = {n})" for n, some in enumerate((names, aside))
+        )
+        return replace(self.at_edge, excerpted=(rows, others))
 
     @property
     def hashes_here(self) -> bool:
@@ -103,13 +127,17 @@ class Target:
     @property
     def rows(self) -> str:
         """The stored rows, but for the unknown row."""
-        rows = self._widened(None if self.is_new else self.table.name, list(self.layout.columns))
+        if self.excerpted:
+            return self.excerpted[0]
+        rows = self.widened(None if self.is_new else self.table.name, list(self.layout.columns))
         return rows if self.is_member("t") == "TRUE" else f"(SELECT * FROM {rows} AS t WHERE {self.is_member('t')})"
 
     @property
     def aside(self) -> str:
+        if self.excerpted:
+            return self.excerpted[1]
         forgotten = self.is_new or self.forgets
-        return self._widened(None if forgotten else schema.aside(self.table.name), [*self.layout.observed, REV])
+        return self.widened(None if forgotten else schema.aside(self.table.name), [*self.layout.observed, REV])
 
     @property
     def observations(self) -> str:
@@ -122,7 +150,7 @@ class Target:
 
     @property
     def nothing(self) -> str:
-        return self._widened(None, list(self.layout.columns))
+        return self.widened(None, list(self.layout.columns))
 
     def counting(self, accepted: Accepted) -> list[Delivery]:
         """The deliveries that count once this load is published, in order."""
@@ -189,13 +217,14 @@ class Target:
             return False
         return self.before.layout.columns.get(name, UNTYPED) not in (UNTYPED, self.layout.columns[name])
 
-    def _widened(self, stored: str | None, names: list[str]) -> str:
+    def widened(self, stored: str | None, names: list[str]) -> str:
+        """The same, with hashes of the new columns."""
         if stored is None or self.before is None:
-            return f"(SELECT {named({name: self.null(name) for name in names})} WHERE FALSE)"
+            return self.engine.nothing({name: self.layout.columns[name] for name in names})
         old = self.before.layout
         if old == self.layout and not old.concealed:
             return qualified(stored)
-        rows = self._converted(stored, names)
+        rows = self.converted(stored, names)
         if self.layout.hashes_like(old) or HASH not in names:
             return rows
         if self.hashes_here:
@@ -204,7 +233,8 @@ class Target:
         return f"""(SELECT {named(carried(names, "t") | carried([HASH], "h"))} FROM {rows} AS t
             LEFT JOIN {self.edge_hashes} AS h ON {self.engine.equal(identity, "t", "h", identity)})"""
 
-    def _converted(self, stored: str, names: list[str]) -> str:
+    def converted(self, stored: str, names: list[str], also: Sequence[str] = ()) -> str:
+        """A stored table's columns with their new names and types, and `also` some others as they are."""
         old = self.before.layout if self.before else self.layout
 
         def converted(name: str) -> str:
@@ -216,7 +246,7 @@ class Target:
                 return self.null(name)
             return source if was == type_ else self.engine.cast(source, type_)
 
-        return f"(SELECT {named({name: converted(name) for name in names})} FROM {qualified(stored)})"
+        return f"(SELECT {named({name: converted(name) for name in names} | carried(also))} FROM {qualified(stored)})"
 
     @cached_property
     def edge_hashes(self) -> str:
@@ -224,7 +254,7 @@ class Target:
         identity = self.observation_identity
         names = list(dict.fromkeys([*identity, *self.layout.hashed]))
         shown, aside = (
-            self._converted(each, [*names, MARK]) for each in (self.table.name, schema.aside(self.table.name))
+            self.converted(each, [*names, MARK]) for each in (self.table.name, schema.aside(self.table.name))
         )
         stored = union_all(
             [f"SELECT * FROM {shown} AS t WHERE {MARK} = {literal(Mark.ROW)}", f"SELECT * FROM {aside} AS a"]

@@ -62,7 +62,6 @@ class Postgres(Engine):
 
     def session(self) -> Self:
         other = type(self)(self._url, self._edge.session())
-        other.transactional = self.transactional
         other.query(f"SELECT pg_advisory_lock_shared({_SESSION_LOCK})")
         try:
             self.query("SELECT 1")
@@ -192,11 +191,11 @@ class Postgres(Engine):
         )
         return all_of([super().equal(names, left, right, nullable), *hashable])
 
-    def restrict(self, relation: str, names: Sequence[str], keys: Staged, nullable: Sequence[str] = ()) -> str:
+    def restrict(self, relation: str, names: Sequence[str], keys: Staged | str, nullable: Sequence[str] = ()) -> str:
         """Only plain equality uses an index, so keys with a NULL in them are looked for on their own."""
         plain = super().restrict(relation, names, keys)
         has_null = any_of(f"{quote(name)} IS NULL" for name in nullable)
-        if not nullable or not self.query(f"SELECT 1 FROM {keys} WHERE {has_null} LIMIT 1"):
+        if not nullable or not self.query(f"SELECT 1 FROM {keys} AS k WHERE {has_null} LIMIT 1"):
             return plain
         rest = f"SELECT * FROM {relation} AS _all WHERE {has_null} AND {self.among(names, '_all', str(keys), nullable)}"
         return union_all([plain, rest])
@@ -221,11 +220,10 @@ class Postgres(Engine):
         name = self._stage_name(schema)
         clauses = design.options
         if self.is_distributed and "DISTRIBUTED" not in clauses.upper():
-            clauses += (
-                f" DISTRIBUTED BY ({listed(design.distribute_by)})" if design.distribute_by else " DISTRIBUTED RANDOMLY"
-            )
+            names = design.distribute_by or design.key
+            clauses += f" DISTRIBUTED BY ({listed(names)})" if names else " DISTRIBUTED RANDOMLY"
         table = qualified(name)
-        with self._atomically():
+        with self.transaction():
             self.query(f"CREATE {'' if '.' in name else 'TEMP '}TABLE {table} ({self.definitions(columns)}) {clauses}")
             if not at_edge:
                 return self.extend(Staged(name, 0), select)
@@ -274,7 +272,7 @@ class Postgres(Engine):
 
     @contextmanager
     def _lifting(self, relation: str, is_needed: bool) -> Iterator[None]:
-        with self._atomically(), views.lifted(self, relation) if is_needed else nullcontext():
+        with self.transaction(), views.lifted(self, relation) if is_needed else nullcontext():
             yield
 
     def arrange(self, table: str, indexes: Sequence[Sequence[str]], analyse: bool = False) -> None:

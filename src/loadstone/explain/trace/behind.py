@@ -19,8 +19,8 @@ from loadstone.model.table import Lookup
 from loadstone.model.types import INSTANT
 from loadstone.project.graph import closure
 from loadstone.sql.parameters import Parameters
-from loadstone.sql.query import bind_now
-from loadstone.sql.text import enclosed, listed, literal, quote
+from loadstone.sql.query import bind_scalar
+from loadstone.sql.text import listed, literal, quote, taken
 from loadstone.store.ledger import State
 
 
@@ -54,14 +54,14 @@ class Written:
             return Behind()
         engine, lookup = self.scene.run.engine, Lookup(**declared | {"tolerate": None})
         other = self.scene.version(lookup.table)
-        at = lookup.at and enclosed(bind_now(lookup.at, engine.dialect, self.scene.now))
+        at = lookup.at and bind_scalar(lookup.at, engine.dialect, self.scene.now)
         if at and other.columns[VALID_FROM] == INSTANT:
             at = engine.instant(at, engine.columns_of(f"SELECT {at} FROM {self.rows} AS t")[0][1])
         take, dimension = lookup.take or str(other.table.surrogate), Dimension(other.rows, other.columns, other.table)
         join = Join(engine, name, lookup, self.version.columns, dimension, take, at)
         columns = listed(other.columns, "d")
         rows = engine.stage(
-            f"""SELECT {columns}, max(r.{WEIGHT}) AS {WEIGHT} FROM {join.timed(self.rows)} AS r
+            f"""SELECT {taken(other.columns, "d")}, max(r.{WEIGHT}) AS {WEIGHT} FROM {join.timed(self.rows)} AS r
             JOIN {join.candidates(other.rows, other.columns)} AS d ON {join.on("r")} GROUP BY {columns}"""
         )
         return Behind([Selection(other, rows, frozenset([*lookup.by.values(), take]))])

@@ -16,7 +16,7 @@ from loadstone.derive.incremental.tree.sets import SetOperation
 from loadstone.derive.incremental.tree.sources import Scan
 from loadstone.explain.trace.findings import Unmatched
 from loadstone.explain.trace.scene import Scene
-from loadstone.explain.trace.selection import WEIGHT, WEIGHTLESS, Selection, is_number, magnitude, unmatched
+from loadstone.explain.trace.selection import WEIGHT, Selection, is_number, magnitude, unmatched, weightless
 from loadstone.model.errors import DataError, StatementError
 from loadstone.sql.text import all_of, any_of, listed, named, quote
 
@@ -61,10 +61,10 @@ class Descent:
         return self.keys(rows, {Formula.of(column): str(column) for column in sorted(columns)})
 
     def _weighted(self, node: Node, columns: ColumnSet, keys: Keys | None) -> str:
-        items = "".join(f"_rows.{column}, " for column in sorted(columns))
+        items = "".join(f"_rows.{column} AS {column}, " for column in sorted(columns))
         rows = self.at.rows(node, with_terms(columns, keys), keys)
         if keys is None:
-            return f"(SELECT {items}{WEIGHTLESS} AS {WEIGHT} FROM {rows} AS _rows)"
+            return f"(SELECT {items}{weightless(self.engine)} AS {WEIGHT} FROM {rows} AS _rows)"
         terms = named({name: term.sql(self.at) for name, term in keys.terms.items()})
         same = self.engine.equal(keys.terms, "_rows", "_keys", keys.terms if keys.null_safe else ())
         return f"""(SELECT {items}_keys.{WEIGHT} FROM (SELECT *, {terms} FROM {rows} AS _rows) AS _rows
@@ -136,7 +136,7 @@ class Descent:
         sought = [column.name for column in sorted(columns_of(join.on) & join.own - side.own)]
         empty = f"(SELECT * FROM {rows} AS _rows WHERE {is_empty})"
         for each in unmatched(self.engine, ", ".join(_tables(side)), "join", empty, sought):
-            examples = [{name.rpartition("#")[0]: value for name, value in row.items()} for row in each.examples]
+            examples = [{name.rpartition("__")[0]: value for name, value in row.items()} for row in each.examples]
             self.unmatched.append(replace(each, examples=examples))
         return f"(SELECT * FROM {rows} AS _rows WHERE NOT {is_empty})"
 

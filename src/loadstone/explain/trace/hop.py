@@ -14,6 +14,7 @@ from loadstone.explain.trace.selection import MOST_SHOWN, WEIGHT, Selection, hea
 from loadstone.explain.trace.writes import Writes, writes
 from loadstone.model.errors import ProjectError, plural
 from loadstone.model.hidden import DELIVERY, LOAD_ID
+from loadstone.model.types import BIGINT
 from loadstone.sql.text import literal, union_all
 from loadstone.store.ledger import State
 from loadstone.store.past import Past
@@ -136,7 +137,7 @@ class Visit:
             self.hop.examples.append(TracedRow({name: row[name] for name in shown}, load, ", ".join(delivered) or None))
 
     def _loads(self, given: list[Writes]) -> list[TracedLoad]:
-        delivery = DELIVERY if DELIVERY in self.version.columns else "CAST(NULL AS BIGINT)"
+        delivery = DELIVERY if DELIVERY in self.version.columns else self.engine.cast("NULL", BIGINT)
         parts = union_all(
             f"SELECT {place} AS part, {LOAD_ID}, {delivery} AS delivery, {WEIGHT} FROM {each.rows} AS t"
             for place, each in enumerate(given)

@@ -80,7 +80,7 @@ class Scene:
     def query(self, text: str) -> Query:
         """With its clock stopped."""
         query = self.run.project.parse(text)
-        return self.run.project.parse(query.bind({}, self.now))
+        return self.run.project.parse(query.rewritten({}, self.now))
 
     def outputs(self, query: Query) -> list[str]:
         found = self.run.engine.columns_of(self._bound(query))
@@ -97,5 +97,5 @@ class Scene:
         if past.state.definition["kind"] != "view":
             return Version.stored(past)
         query = self.query(past.state.definition["query"])
-        rows = f"(SELECT * FROM {enclosed(self._bound(query))} AS _view ({listed(self.outputs(query))}))"
+        rows = engine.renamed(enclosed(self._bound(query)), self.outputs(query))
         return Version(name, engine.describe(rows), rows, past, self)

@@ -11,7 +11,6 @@ from loadstone.model.types import DOUBLE
 from loadstone.sql.text import listed, quote
 
 WEIGHT = "_load_weight"
-WEIGHTLESS = "CAST(0 AS DOUBLE PRECISION)"
 MOST_SHOWN = 5
 
 
@@ -42,7 +41,7 @@ def merged(engine: Engine, selections: Sequence[Selection]) -> Selection:
     first, rows = selections[0], selections[0].rows
     if rows and len(selections) > 1:
         columns = listed(first.version.columns)
-        copy = "1" if first.version.identity else f"row_number() OVER (PARTITION BY {columns})"
+        copy = "1" if first.version.identity else engine.row_number(engine.partition(first.version.columns))
         parts = " UNION ALL ".join(f"SELECT {columns}, {WEIGHT}, {copy} AS _copy FROM {s.rows}" for s in selections)
         rows = engine.stage(
             f"SELECT {columns}, max({WEIGHT}) AS {WEIGHT} FROM ({parts}) AS t GROUP BY {columns}, _copy"
@@ -57,6 +56,10 @@ def is_number(type_: str) -> bool:
     return bool(
         re.fullmatch(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|DOUBLE|FLOAT|(DECIMAL|NUMERIC)(\(.*\))?", type_.upper())
     )
+
+
+def weightless(engine: Engine) -> str:
+    return engine.cast("0", DOUBLE)
 
 
 def magnitude(engine: Engine, number: str) -> str:

@@ -3,12 +3,12 @@
 from loadstone.explain.trace.findings import Hop
 from loadstone.explain.trace.hop import Visit
 from loadstone.explain.trace.scene import Scene, Version
-from loadstone.explain.trace.selection import WEIGHT, WEIGHTLESS, Selection, is_number, magnitude, merged
+from loadstone.explain.trace.selection import WEIGHT, Selection, is_number, magnitude, merged, weightless
 from loadstone.model.errors import DataError, ProjectError, StatementError, nearest
 from loadstone.run.context import Run
-from loadstone.sql.query import bind_now, columns_in
+from loadstone.sql.query import bind_scalar, columns_in
 from loadstone.sql.syntax import Unparsable
-from loadstone.sql.text import enclosed, quote
+from loadstone.sql.text import quote
 
 
 def trace(run: Run, table: str, where: str, column: str | None) -> list[Hop]:
@@ -34,13 +34,13 @@ def _selected(run: Run, version: Version, where: str, column: str | None) -> Sel
     engine = run.engine
     if column and column not in version.visible:
         raise ProjectError(f"{version.name} has no column {column}. {nearest(column, version.visible)}")
-    weight = magnitude(engine, quote(column)) if column and is_number(version.columns[column]) else WEIGHTLESS
+    weight = magnitude(engine, quote(column)) if column and is_number(version.columns[column]) else weightless(engine)
     try:
         named = columns_in(where, engine.dialect)
     except Unparsable as error:
         raise ProjectError(f"--where takes one condition, such as \"day = '2026-01-31'\", but {error}.") from None
     source = f"{version.rows} AS {quote(version.name.rpartition('.')[2])}"
-    condition = enclosed(bind_now(where, engine.dialect, run.now))
+    condition = bind_scalar(where, engine.dialect, run.now)
     try:
         rows = engine.stage(f"SELECT *, {weight} AS {WEIGHT} FROM {source} WHERE {condition}")
     except (DataError, StatementError) as error:

@@ -8,7 +8,7 @@ from loadstone.model.hidden import DELIVERY, LOAD_ID, PERIOD, REV, REV_TO, match
 from loadstone.model.types import UNTYPED
 from loadstone.project.graph import closure
 from loadstone.sql.query import columns_in
-from loadstone.sql.text import carried, column, count_if, listed, named, qualified, same
+from loadstone.sql.text import carried, column, count_if, listed, named, qualified, same, taken
 from loadstone.store import schema
 from loadstone.store.past import Past
 
@@ -63,12 +63,12 @@ def _first_with(past: Past, selection: Selection, frozen: Collection[str]) -> st
     journal = f"(SELECT {named(typed)}, {REV}, {REV_TO} FROM {qualified(schema.journal(past.name, past.state.since))})"
     known = [name for name in frozen if version.columns[name] != UNTYPED]
     row = [*key, "_load_traced"]
+    newest_first = f"OVER (PARTITION BY {listed(row)} ORDER BY {REV} DESC)"
     # Going back from the row, each state must end where the one after it began.
-    states = f"""(SELECT *, lag({REV}, 1, _load_traced) OVER (PARTITION BY {listed(row)} ORDER BY {REV} DESC) AS _next
-        FROM (SELECT {listed([*key, *stamps, REV, REV_TO], "j")}, t.{REV} AS _load_traced FROM {journal} AS j
+    states = f"""(SELECT *, coalesce(lag({REV}) {newest_first}, _load_traced) AS _next
+        FROM (SELECT {taken([*key, *stamps, REV, REV_TO], "j")}, t.{REV} AS _load_traced FROM {journal} AS j
             JOIN {rows} AS t ON {engine.equal(key, "j", "t", nullable)}
             WHERE j.{REV_TO} <= t.{REV} AND {same(known, "j", "t")}) AS s)"""
-    newest_first = f"OVER (PARTITION BY {listed(row)} ORDER BY {REV} DESC)"
     runs = f"(SELECT *, {count_if(f'{REV_TO} <> _next')} {newest_first} AS _breaks FROM {states} AS s)"
     firsts = f"""(SELECT *, row_number() OVER (PARTITION BY {listed(row)} ORDER BY {REV}) AS _place
         FROM {runs} AS s WHERE _breaks = 0)"""

@@ -78,7 +78,7 @@ class SourceRows:
         reason = f"""CASE {OPERATION} WHEN {literal(Operation.DELETE)} THEN 'its deletion was discarded'
             WHEN {literal(Operation.SWEEP)} THEN 'a truncation was discarded' ELSE 'its delivery was discarded' END"""
         is_change = f"{OPERATION} <> {literal(Operation.SWEEP)} OR {SINCE} IS NOT NULL"
-        return f"""(SELECT {literal(self.extract.delivery.name)} AS file, CAST(NULL AS {BIGINT}) AS line,
+        return f"""(SELECT {literal(self.extract.delivery.name)} AS delivery, CAST(NULL AS {BIGINT}) AS line,
             {reason} AS reason, {self._as_json()} AS data FROM {self._texts} WHERE {is_change})"""
 
     @cached_property

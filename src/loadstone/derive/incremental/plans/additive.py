@@ -7,7 +7,7 @@ from loadstone.derive.incremental.plans.recompute import Plan, Refresh
 from loadstone.derive.incremental.tree.formula import ColumnSet, Formula, Tally
 from loadstone.derive.incremental.tree.node import Moment, Node, TooMuch, Unsupported, numbered, select
 from loadstone.derive.incremental.tree.selects import Partitioned
-from loadstone.model.types import Columns, digits
+from loadstone.model.types import MAX_DIGITS, Columns, digits
 from loadstone.sql.text import all_of, any_of, carried, count_if, listed, named, quote, union_all
 
 _SIDE, _DOUBTFUL = "_load_side", "_load_doubtful"
@@ -86,8 +86,13 @@ class AdditivePlan(Plan):
             return None
         source = union_all(select(needs & child.own, rows) for rows in gains)
         rows = replace(at, pinned={child: source}).rows(self._root, self._root.own)
-        signed = {name: f"{'-' * (at.past and name in self._tallies)}{column}" for name, column in self._named.items()}
+        signed = {name: str(column) for name, column in self._named.items()}
+        signed |= {name: f"{'-' * at.past}{self._signed(at, name, signed[name])}" for name in self._tallies}
         return f"SELECT {named(signed)}, {_LOST if at.past else _GAINED} AS {_SIDE} FROM {rows} AS _side"
+
+    def _signed(self, at: Moment, name: str, tally: str) -> str:
+        """ClickHouse counts in numbers that cannot be negative."""
+        return at.engine.cast(tally, f"DECIMAL({MAX_DIGITS},0)") if self._outputs[name].startswith("U") else tally
 
     def _reached(self, at: Moment, node: Node) -> list[str]:
         """A node's rows at this moment, but for some that it has at both."""
@@ -110,10 +115,12 @@ class AdditivePlan(Plan):
         if self._root.groups and not sizes:
             doubts.append(all_of([_only_lost("TRUE"), *(f"coalesce({total}, 0) = 0" for total in sums.values())]))
         casts = {name: now.engine.cast(total, self._outputs[name]) for name, total in sums.items()}
+        old = carried(self._outputs) | {name: self._signed(now, name, quote(name)) for name in self._tallies}
+        sides = f"SELECT {named(old)}, {_STORED} AS {_SIDE} FROM {stored} AS _old UNION ALL SELECT * FROM {difference}"
+        groups = f"GROUP BY {listed(self._labels)}" if self._labels else ""
         totals = now.stage(
             f"""SELECT {named(carried(self._outputs) | casts)}, {any_of(doubts)} AS {_DOUBTFUL}
-            FROM (SELECT *, {_STORED} AS {_SIDE} FROM {stored} AS _old UNION ALL SELECT * FROM {difference}) AS _sides
-            GROUP BY {listed(self._labels) or "()"} HAVING {all_of(sizes if self._root.groups else ())}"""
+            FROM ({sides}) AS _sides {groups} HAVING {all_of(sizes if self._root.groups else ())}"""
         )
         rows = f"SELECT {listed(self._outputs)} FROM {totals}"
         return f"({rows})", f"({rows} WHERE {_DOUBTFUL})"

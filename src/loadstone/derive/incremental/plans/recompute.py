@@ -12,7 +12,7 @@ from loadstone.derive.incremental.tree.selects import Partitioned
 from loadstone.engines.base import Engine, Staged
 from loadstone.model.errors import StatementError
 from loadstone.model.types import DOUBLE, UNTYPED, Columns
-from loadstone.sql.text import listed, named
+from loadstone.sql.text import listed, named, no_rows
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class Plan:
 
     def _nothing(self, now: Moment) -> Refresh:
         nulls = {name: _null(now.engine, type_) for name, type_ in self._outputs.items()}
-        nothing = f"(SELECT {named(nulls)} WHERE FALSE)"
+        nothing = no_rows(nulls)
         return Refresh(self._values_in(now, nothing), nothing)
 
     def _fresh(self, now: Moment, touched: Staged) -> str:
@@ -98,13 +98,14 @@ class Plan:
 
     def _values_in(self, now: Moment, *relations: str) -> Staged:
         selects = (f"SELECT DISTINCT {listed(self.columns)} FROM {rows} AS _rows" for rows in relations)
-        return now.stage(" UNION ".join(selects))
+        return now.stage(" UNION DISTINCT ".join(selects))
 
     def _within(self, now: Moment, rows: str, touched: Staged) -> str:
         return now.engine.restrict(rows, self.columns, touched, self.columns)
 
     def _without(self, now: Moment, rows: str, touched: Staged) -> str:
-        return f"(SELECT * FROM {rows} AS _all EXCEPT ALL SELECT * FROM {self._within(now, rows, touched)} AS _some)"
+        is_touched = now.engine.among(self.columns, "_all", str(touched), self.columns)
+        return f"(SELECT * FROM {rows} AS _all WHERE NOT {is_touched})"
 
     def _choose_columns(self, key: Sequence[str]) -> tuple[str, ...]:
         if self._root.changed or (isinstance(self._root, Partitioned) and not self._root.by):
@@ -131,7 +132,9 @@ class Plan:
 
 def _is_simple(type_: str) -> bool:
     return (
-        type_ not in (DOUBLE, "FLOAT", "JSON") and not type_.endswith("]") and not type_.startswith(("STRUCT", "MAP"))
+        type_ not in (DOUBLE, "FLOAT", "JSON")
+        and not type_.endswith("]")
+        and not type_.startswith(("STRUCT", "MAP", "native"))
     )
 
 

@@ -34,7 +34,8 @@ class TopPlan(Plan):
         reached = super()._refresh(now)
         if not reached.touched.rows:
             return reached
-        last = f"(SELECT * FROM {self._stored} AS _all ORDER BY {self._order} LIMIT 1 OFFSET {max(self._limit - 1, 0)})"
+        ranked = f"(SELECT *, row_number() OVER (ORDER BY {self._order}) AS _load_place FROM {self._stored} AS _all)"
+        last = f"(SELECT {listed(self._outputs)} FROM {ranked} AS _all WHERE _load_place = {max(self._limit, 1)})"
         best = now.engine.stage(
             f"""SELECT * FROM (
                 SELECT *, FALSE AS _load_edge FROM {self._without(now, self._stored, reached.touched)} AS _kept

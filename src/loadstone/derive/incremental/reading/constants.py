@@ -10,9 +10,11 @@ from loadstone.derive.incremental.reading.expressions import may_depend_on_order
 from loadstone.derive.incremental.reading.functions import is_built_in
 from loadstone.derive.incremental.reading.names import Result
 from loadstone.derive.incremental.tree.formula import Formula, Trait
+from loadstone.sql import syntax
+from loadstone.sql.dialects import native
 from loadstone.sql.query import Query
 from loadstone.sql.syntax import ancestors, cte_named_by
-from loadstone.sql.text import enclosed, quote
+from loadstone.sql.text import enclosed
 
 if TYPE_CHECKING:
     from loadstone.derive.incremental.reading.queries import Reader
@@ -24,7 +26,7 @@ def constant(reader: Reader, node: exp.Expr) -> Result | None:
         return None
     dialect, text = reader.query.dialect, _standing_alone(reader.query.text, node)
     relation = text and _unchanged(reader, Query(text, dialect))
-    tree = Query(relation, dialect).tree if relation else None
+    tree = Query(native(relation, dialect), dialect).tree if relation else None
     if not relation or not tree:
         return None
     if not all(is_built_in(call.name.lower(), dialect) for call in tree.find_all(exp.Anonymous)):
@@ -47,7 +49,7 @@ def _standing_alone(text: str, node: exp.Expr) -> str | None:
     if len({id(cte.parent) for cte in ctes}) > 1:
         return None
     recursive = "RECURSIVE" if any(map(is_recursive, ctes)) else ""
-    body = next((quote(cte.alias) for cte in ctes if cte is node.parent), f"({own})")
+    body = next((text[slice(*syntax.span(cte.args["alias"].this))] for cte in ctes if cte is node.parent), f"({own})")
     return f"WITH {recursive} {', '.join(text[slice(*span(cte))] for cte in ctes)} SELECT * FROM {body} AS _body"
 
 

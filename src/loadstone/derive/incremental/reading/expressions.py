@@ -40,9 +40,9 @@ class Expressions:
         position, end = span(node)
         parts: list[Part] = []
         for (start, stop), filling in holes:
-            parts += [self.query.text[position:start], filling]
+            parts += [self.query.cut(position, start), filling]
             position = stop
-        parts = [part for part in (*parts, self.query.text[position:end]) if part != ""]
+        parts = [part for part in (*parts, self.query.cut(position, end)) if part != ""]
         if len(parts) == 1 and isinstance(parts[0], Formula):
             return parts[0]
         formula = Formula(tuple(parts), self._traits(node))
@@ -74,6 +74,8 @@ class Expressions:
         name = path(node)
         formula, length = self.scope.resolve(name)
         is_also_alias = len(name) == 1 and name[0] in self.scope.aliases and self.scope.aliases[name[0]] != formula
+        if self.query.dialect == "clickhouse" and is_also_alias and not _defines(node, name[0]):
+            raise Unsupported(f"{name[0]} is both a column and an alias")
         if self.prefer and is_also_alias and not _is_aggregated(node):
             formula = self.prefer(name[0])
         return (span(node.parts[0])[0], span(node.parts[length - 1])[1]), formula.column or formula
@@ -172,6 +174,8 @@ def _vet(node: exp.Expr, dialect: str) -> None:
         raise Unsupported("it unnests recursively")
     if isinstance(node, exp.Star) and not (node.parent and function_name(node.parent) == "count"):
         raise Unsupported("it uses * inside an expression")
+    if isinstance(node, exp.Alias) and dialect == "clickhouse":
+        raise Unsupported("it gives an alias inside an expression")
     if isinstance(node, exp.Dot) and isinstance(node.expression, exp.Func | exp.Window | exp.Filter):
         raise Unsupported("it calls a function with a dot")
     if isinstance(node, exp.Aliases | exp.Collate | exp.Placeholder | exp.PositionalColumn | exp.Table):
@@ -208,6 +212,11 @@ def _is_aggregated(node: exp.Expr) -> bool:
         if _is_aggregate(call):
             return True
     return False
+
+
+def _defines(node: exp.Expr, alias: str) -> bool:
+    """Anywhere else, ClickHouse takes the name for the alias."""
+    return any(isinstance(up, exp.Alias) and up.alias.lower() == alias for up in syntax.ancestors(node))
 
 
 def _is_conjunct_of_where(node: exp.Expr) -> bool:

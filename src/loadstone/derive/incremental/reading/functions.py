@@ -1,5 +1,6 @@
 """What has to be known of functions: which ones look beyond their own row, and which depend on order."""
 
+import re
 from functools import cache
 
 import duckdb
@@ -15,11 +16,12 @@ def _names(text: str) -> frozenset[str]:
 ORDER_FREE = _names(
     """approx_count_distinct bit_and bit_or bit_xor bitstring_agg bool_and bool_or count count_if count_star countif
     dense_rank cume_dist histogram histogram_exact mad max median min percent_rank percentile_cont percentile_disc
-    quantile quantile_cont quantile_disc rank rank_dense regr_count"""
+    quantile_cont quantile_disc rank rank_dense regr_count count_distinct countdistinct logical_and logical_or maxif
+    minif uniqexact uniqexactif booland_agg boolor_agg"""
 )
 """Aggregates and window functions whose result never depends on the order in which rows come."""
 
-SUMS = _names("avg decimal_average mean sum sum_no_overflow wavg weighted_avg")
+SUMS = _names("avg decimal_average mean sum sum_no_overflow sumif avgif wavg weighted_avg")
 """Those for which it does only in floating point."""
 
 AGGREGATES = (ORDER_FREE | SUMS) | _names(
@@ -29,7 +31,8 @@ AGGREGATES = (ORDER_FREE | SUMS) | _names(
     kurtosis kurtosis_pop last list listagg lttb max_by min_by mode product regr_avgx regr_avgy regr_intercept regr_r2
     regr_slope regr_sxx regr_sxy regr_syy reservoir_quantile sem skewness stddev stddev_pop stddev_samp string_agg
     sumkahan var_pop var_samp variance variant_group_array variant_group_object every json_agg
-    json_object_agg jsonb_agg jsonb_object_agg"""
+    json_object_agg jsonb_agg jsonb_object_agg quantile any anylast approx_distinct approx_percentile argmaxif argminif
+    grouparray groupuniqarray uniq uniqif"""
 )
 
 UNNESTING = _names(
@@ -57,12 +60,25 @@ _POSTGRES_SCALARS = _names(
 )
 """Those known to give one value for a row. Any other might give several rows, as `generate_series` does there."""
 
+_OTHER_SCALARS = _names(
+    """adddays addhours addmonths contains date_add date_diff date_format date_sub dateadd datediff datetime day
+    day_of_week dayofweek div0 empty ends_with endswith format_date format_timestamp formatdatetime hour if ifnull iff
+    intdiv isnotnull isnull last_day minute month multiif notempty nvl nvl2 parse_date position quarter regexp_contains
+    regexp_extract regexp_like replaceall safe_divide startswith substring timestamp timestamp_add timestamp_diff
+    timestamp_trunc trim try try_to_date try_to_number week year zeroifnull"""
+)
+"""The same for ClickHouse, Trino, Snowflake and BigQuery, each of which has hundreds more."""
+_CONVERSION = re.compile(r"to(?!pk)\w+")
+
 
 @cache
 def is_built_in(name: str, dialect: str) -> bool:
     """A macro that someone has put in the warehouse could aggregate, or read a table."""
     if dialect == "postgres":
         return name in _POSTGRES_SCALARS | AGGREGATES | UNNESTING
+    if dialect != "duckdb":
+        is_conversion = dialect == "clickhouse" and _CONVERSION.fullmatch(name)
+        return bool(is_conversion) or name in _POSTGRES_SCALARS | _OTHER_SCALARS | AGGREGATES
     known_to_sqlglot = name.upper() in Dialect.get_or_raise(dialect).parser_class.FUNCTIONS
     if known_to_sqlglot or name in AGGREGATES | UNNESTING | {"date_part", "hash"}:
         return True

@@ -35,7 +35,7 @@ class Ordering:
             for term in order.expressions:
                 is_all = isinstance(term.this, exp.Var) and term.this.name.upper() == "ALL"
                 start, end = span(term)
-                direction = reader.query.text[start + len("ALL") if is_all else span(term.this)[1] : end]
+                direction = reader.query.cut(start + len("ALL") if is_all else span(term.this)[1], end)
                 for position in range(len(items)) if is_all else [self._position(term.this)]:
                     self._order.setdefault(position, direction)
 
@@ -86,6 +86,11 @@ def _limit(node: exp.Expr) -> str:
     """What follows the word LIMIT."""
     limit, offset = node.args.get("limit"), node.args.get("offset")
     for clause in filter(None, (limit, offset)):
-        if not limit or not isinstance(clause.expression, exp.Literal) or clause.args.get("limit_options"):
+        if (
+            not limit
+            or not isinstance(clause.expression, exp.Literal)
+            or clause.args.get("limit_options")
+            or clause.expressions
+        ):
             raise Unsupported("it has a LIMIT")
     return " OFFSET ".join(clause.expression.sql() for clause in (limit, offset) if clause)

@@ -78,7 +78,7 @@ class Reader:
         if (number := next(self._numbers)) > MOST_COLUMNS:
             raise Unsupported("it is too large once its CTEs and views are written out")
         # PostgreSQL would cut the number off a name of over 63 bytes.
-        return Column(f"{name.encode()[:50].decode(errors='ignore')}#{number}", type_, traits)
+        return Column(f"{name.encode()[:50].decode(errors='ignore')}__{number}", type_, traits)
 
     def outputs(self, names: Sequence[str], formulas: Sequence[Formula]) -> dict[Column, Formula]:
         return {self.column(name, formula): formula for name, formula in zip(names, formulas, strict=True)}
@@ -138,7 +138,7 @@ class Reader:
         columns = [self.column(name, Formula.of(*like, "")) for name, *like in zip(names, *rows, strict=True)]
         branches = [dict(zip(columns, row, strict=True)) for row in rows]
         is_union, distinct = isinstance(node, exp.Union), node.args.get("distinct")
-        operator = node.key.upper() + (" ALL" if is_union or not distinct else "")
+        operator = node.key.upper() + (" ALL" if is_union or not distinct else " DISTINCT")
         result = Result(SetOperation(operator, (result.node for result in results), branches), names)
         return self.distinct(result) if is_union and distinct else result
 

@@ -175,8 +175,7 @@ class Moment:
         safe = keys and keys.where(name for name, term in keys.terms.items() if self._is_safe(term))
         if self._can_try or safe == keys or not node.children:
             return node.rows(self, wanted, keys)
-        # The planner moves no condition past an OFFSET.
-        fenced = f"(SELECT * FROM {node.rows(self, with_terms(wanted, keys), safe)} AS _fenced OFFSET 0)"
+        fenced = self.engine.fenced(node.rows(self, with_terms(wanted, keys), safe))
         return self.restrict(fenced, wanted & node.own, keys)
 
     def gains(self, node: Node, wanted: ColumnSet) -> list[str]:

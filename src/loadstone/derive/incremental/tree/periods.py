@@ -4,6 +4,7 @@ from datetime import date, timedelta
 from itertools import pairwise
 
 from loadstone.derive.incremental.tree.node import Keys, Moment
+from loadstone.model.types import DATE
 from loadstone.sql.text import any_of, literal, quote
 
 MOST_RANGES = 48
@@ -16,7 +17,7 @@ def time_ranges(at: Moment, keys: Keys) -> str | None:
     for name, term in keys.terms.items():
         if term.period and term.rounds_a_time:
             (column,) = term.columns
-            query = f"SELECT DISTINCT CAST({quote(name)} AS DATE) FROM {keys.table} ORDER BY 1"
+            query = f"SELECT DISTINCT {at.engine.cast(quote(name), DATE)} FROM {keys.table} ORDER BY 1"
             days = [day for (day,) in at.engine.query(query)]
             if days and all(isinstance(day, date) and 1000 < day.year < 9000 for day in days):
                 return any_of(

@@ -37,7 +37,7 @@ class DoubtfulProbe(Probe):
 
     def meets(self, rows: str) -> Formula:
         return Formula.of(
-            "(", self.operand, f" IN (SELECT {select_list(self.values)} FROM {rows} AS _probed)) IS NOT FALSE"
+            "coalesce(", self.operand, f" IN (SELECT {select_list(self.values)} FROM {rows} AS _probed), TRUE)"
         )
 
 

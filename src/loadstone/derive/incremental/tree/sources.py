@@ -7,9 +7,9 @@ from loadstone.derive.incremental.tree import node
 from loadstone.derive.incremental.tree.formula import Column, ColumnSet, Formula, Trait
 from loadstone.derive.incremental.tree.node import Keys, Moment, Node, select_list, with_terms
 from loadstone.derive.incremental.tree.periods import time_ranges
-from loadstone.engines.base import Staged
-from loadstone.model.types import Columns
-from loadstone.sql.text import listed, quote
+from loadstone.engines.base import Engine, Staged
+from loadstone.model.types import TEXT, Columns
+from loadstone.sql.text import quote
 
 _EQUAL_YET_DIFFERENT = ("INTERVAL", "DOUBLE", "FLOAT")
 """A month equals 30 days, and 0.0 equals -0.0, but a query can tell them apart."""
@@ -56,7 +56,7 @@ class Scan(Node):
 
     def feed(self, at: Moment) -> Staged:
         """The rows that have come or gone, as far as the query can tell, each as many times as it has."""
-        return at.stage(self._netted_feed(at.used))
+        return at.stage(self._netted_feed(at.engine, at.used))
 
     @property
     def linear(self) -> bool:
@@ -69,7 +69,7 @@ class Scan(Node):
         renamed = (f"{quote(name)} AS {column}" for column, name in self.names.items() if column in wanted)
         return f"SELECT {select_list(renamed)} FROM {source} AS _table"
 
-    def _netted_feed(self, used: ColumnSet) -> str:
+    def _netted_feed(self, engine: Engine, used: ColumnSet) -> str:
         names = [name for column, name in self.names.items() if column in used]
         leading = "".join(f"{quote(name)}, " for name in names)
         signed = " UNION ALL ".join(
@@ -77,14 +77,17 @@ class Scan(Node):
             for rows, sign in ((self.table.added, 1), (self.table.removed, -1))
             if rows
         )
-        spellings = "".join(
-            f", CAST({quote(name)} AS VARCHAR)"
+        spellings = [
+            engine.cast(quote(name), TEXT)
+            if any(t in self.table.columns[name] for t in _EQUAL_YET_DIFFERENT)
+            else quote(name)
             for name in names
-            if any(type_ in self.table.columns[name] for type_ in _EQUAL_YET_DIFFERENT)
-        )
-        netted = f"""SELECT {leading}CAST(sum(_load_sign) AS BIGINT) AS _load_net FROM ({signed}) AS _feed
-            GROUP BY {listed(names) or "()"}{spellings} HAVING sum(_load_sign) <> 0"""
-        return f"SELECT _netted.* FROM ({netted}) AS _netted, generate_series(1, abs(_netted._load_net)) AS _copies"
+        ]
+        alike = f"PARTITION BY {', '.join(spellings)}" if names else ""
+        copy = engine.row_number(f"PARTITION BY {', '.join([*spellings, '_load_sign'])}")
+        return f"""SELECT {leading}_load_net FROM (
+            SELECT *, sum(_load_sign) OVER ({alike}) AS _load_net, {copy} AS _load_copy FROM ({signed}) AS _feed
+        ) AS _netted WHERE _load_copy <= _load_net * _load_sign"""
 
 
 class Verbatim(Node):
@@ -95,7 +98,7 @@ class Verbatim(Node):
         self.relation = relation
 
     def rows(self, at: Moment, wanted: ColumnSet, keys: Keys | None) -> str:
-        rows = f"(SELECT * FROM {self.relation.sql(at)} AS _verbatim ({select_list(self.columns)}))"
+        rows = at.engine.renamed(self.relation.sql(at), [column.name for column in self.columns])
         return at.restrict(rows, wanted & self.own, keys)
 
     def gains(self, at: Moment, wanted: ColumnSet) -> list[str]:

@@ -14,9 +14,9 @@ from loadstone.intake.databases.postgres.slot import Slot
 from loadstone.intake.databases.postgres.stream import LogicalStream
 from loadstone.intake.databases.server import Column, Place, Relation, Server, Stream
 from loadstone.model.errors import EngineError
+from loadstone.model.hidden import SCHEMA
 from loadstone.model.types import TEXT, UNTYPED
 from loadstone.sql.text import listed, literal, quote
-from loadstone.store import schema
 
 _IDENTITY = """SELECT extract(epoch FROM pg_postmaster_start_time()), current_database(), current_user,
     current_setting('search_path')"""
@@ -132,7 +132,7 @@ class Postgres(Server):
         with engine.transaction():
             engine.query("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
             engine.query(f"SET TRANSACTION SNAPSHOT {literal(self._exported)}; SET LOCAL TimeZone = 'UTC'")
-            staged = engine.stage(f"SELECT {values} FROM {rows} ({listed(names)})", schema.SCHEMA)
+            staged = engine.stage(f"SELECT {values} FROM {rows} ({listed(names)})", SCHEMA)
             (digest,) = engine.one(f"SELECT sum(hashtextextended(CAST(t AS text), 0)) FROM {staged} AS t")
         return str(staged), str(digest)
 

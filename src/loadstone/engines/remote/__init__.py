@@ -1,0 +1,1 @@
+"""What the engines share that have no transactions, and on which every statement is dear."""
