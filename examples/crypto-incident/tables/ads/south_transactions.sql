@@ -7,6 +7,7 @@ mutable: []
 checks:
   - not_null: [eur]
 ---*/
-select t.id, t.day, t.code, cast(t.amount / power(10, c.decimals) * t.rate as decimal(28, 7)) as eur
+select t.id, t.day, t.code,
+    cast(round(cast(t.amount as decimal(28, 7)) * t.rate / cast(power(10, c.decimals) as bigint), 7) as decimal(28, 7)) as eur
 from ods.south_transactions t
 left join ods.north_currencies c on c.code = t.code
