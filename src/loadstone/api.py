@@ -243,6 +243,8 @@ class Warehouse:
         with self._engine(writes) as engine, closing(Storage(self.root)) as storage:
             # Read once the lock is ours, or a run that waited would be timed before the one that it waited for.
             now = given or datetime.now(self.settings.zone)
+            if writes:
+                engine.require_publishable(project.tables)
             ledger = open_ledger(engine) if writes else Ledger(engine)
             ledger.run_id = self.run_id
             yield Run(project, engine, ledger, now, storage, progress=self.progress)

@@ -3,7 +3,7 @@
 import os
 from importlib import import_module
 
-NAMES = ("trino", "snowflake", "bigquery")
+NAMES = ("clickhouse_server", "trino", "snowflake", "bigquery")
 
 
 def warehouse(engine):

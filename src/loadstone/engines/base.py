@@ -315,6 +315,9 @@ class Engine(ABC):
     def grant(self, table: str, grants: Mapping[str, Sequence[str]], revoked: Mapping[str, Sequence[str]]) -> None:  # noqa: B027
         """Give and take privileges, where the engine has roles."""
 
+    def require_publishable(self, tables: Collection[str]) -> None:  # noqa: B027
+        """Refuse a warehouse that is set up so that these tables could not be published safely."""
+
     def require_roles(self, grants: Mapping[str, Sequence[str]]) -> None:  # noqa: B027
         """Fail now if `grant` would, where a commit cannot be rolled back."""
 

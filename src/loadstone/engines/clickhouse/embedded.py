@@ -10,13 +10,15 @@ import clickhouse_connect
 from filelock import BaseFileLock, FileLock, Timeout
 from pydantic import ByteSize, TypeAdapter
 
-from loadstone.engines.clickhouse.engine import SETTINGS, ClickHouse
+from loadstone.engines.clickhouse.engine import ClickHouse
+from loadstone.engines.clickhouse.settings import NEEDED, WISHED
 from loadstone.engines.turns import turn_at
 from loadstone.sql.text import literal
 
 
 class Embedded(ClickHouse):
     sessions = 1
+    _longest_statement = 0
 
     @classmethod
     @contextmanager
@@ -37,7 +39,7 @@ class Embedded(ClickHouse):
             client = clickhouse_connect.get_client(
                 interface="chdb",
                 path=str(folder) if is_stored else None,
-                settings=SETTINGS | spills | {"session_timezone": timezone},
+                settings=NEEDED | WISHED | spills | {"session_timezone": timezone},
                 tz_mode="aware",
             )
             yield held.enter_context(closing(client))

@@ -1,49 +1,31 @@
 """The engine. A published table is changed in a clone, which then takes its place."""
 
+import os
 import re
 import shutil
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
-from urllib.parse import urlsplit
+from queue import Empty, SimpleQueue
+from typing import Any, Self
 
-import clickhouse_connect
 from clickhouse_connect.driver.exceptions import ClickHouseError
+from urllib3.exceptions import HTTPError, MaxRetryError
 
-from loadstone.engines.base import Design, Row
-from loadstone.engines.clickhouse import types
-from loadstone.engines.remote.engine import Remote
+from loadstone.engines.base import Design, Row, Staged
+from loadstone.engines.clickhouse import server, topology, types
+from loadstone.engines.duckdb import DuckDB
+from loadstone.engines.remote.engine import Remote, Shared
 from loadstone.engines.remote.types import NATIVE
-from loadstone.model.errors import DataError, EngineError, ProjectError, StatementError
+from loadstone.model.errors import DataError, EngineError, StatementError
 from loadstone.model.hidden import SCHEMA
 from loadstone.model.types import INSTANT, TEXT, TIME, TIMESTAMP, Columns
 from loadstone.sql.text import all_of, column, listed, literal, qualified
 
-OLDEST = "26.12"
-SETTINGS: dict[str, Any] = {
-    # Otherwise a row with no partner gets 0 and '' in the place of NULL.
-    "join_use_nulls": 1,
-    # Every column may be NULL, on which a cast would otherwise fail.
-    "cast_keep_nullable": 1,
-    # ClickHouse drops a block that it has seen before, which would lose a rerun's rows.
-    "insert_deduplicate": 0,
-    "deduplicate_insert": "disable",
-    "async_insert": 0,
-    "mutations_sync": 2,
-    "lightweight_delete_mode": "lightweight_update_force",
-    "prefer_column_name_to_alias": 1,
-    "use_variant_as_common_type": 0,
-    "date_time_overflow_behavior": "throw",
-    "database_atomic_wait_for_drop_and_detach_synchronously": 1,
-    # The table that is dropped is the old copy of one whose data is still there.
-    "max_table_size_to_drop": 0,
-    "max_partitions_per_insert_block": 0,
-    "max_query_size": 2**26,
-    "max_ast_elements": 10**7,
-    "max_expanded_ast_elements": 10**7,
-}
+_HALF_MADE = "_tmp_replace_"
+"""ClickHouse fills a new table under such a name, and leaves it there if it crashes."""
+_PARQUET_END = b"PAR1"
 _TABLE_SETTINGS = """allow_nullable_key = 1, enable_block_number_column = 1, enable_block_offset_column = 1,
     fsync_after_insert = 1, fsync_part_directory = 1"""
 _OF_DATA = re.compile(r"CANNOT_(PARSE|CONVERT|INSERT_NULL|READ_ARRAY)|OVERFLOW|OUT_OF_(RANGE|BOUND)|DIVISION|THROW_IF")
@@ -57,43 +39,50 @@ class ClickHouse(Remote):
     dialect = "clickhouse"
     _types = types.NAMES
     _schema_is = "DATABASE"
+    _longest_statement = 24 * 3600
+    """In seconds, of a verb that only reads and so may be running beside this one."""
+
+    def __init__(self, shared: Shared, edge: DuckDB) -> None:
+        super().__init__(shared, edge)
+        self._entries: Sequence[topology.Entry] = ()
+        self._spent: SimpleQueue[str] = SimpleQueue()
+        """Staged tables that any session drops before it stages more. The last go in one statement with the lease."""
+
+    def session(self) -> Self:
+        other = super().session()
+        other._spent = self._spent
+        return other
 
     @classmethod
     @contextmanager
     def _connected(
         cls, url: str, timezone: str, memory: str, holder: str, read_only: bool, on_wait: Callable[[], None]
     ) -> Iterator[Any]:
-        if urlsplit(url).path.strip("/"):
-            raise ProjectError("On ClickHouse each schema is a database, so the warehouse's URL names none.")
-        client = clickhouse_connect.get_client(
-            dsn=url,
-            settings=SETTINGS | {"session_timezone": timezone, "log_comment": holder},
-            # A session would take one statement at a time.
-            autogenerate_session_id=False,
-            send_receive_timeout=24 * 3600,
-            tz_mode="aware",
-            client_name="loadstone",
-        )
-        with closing(client):
-            if not client.min_version(OLDEST):
-                raise EngineError(f"This ClickHouse is {client.server_version}, and Loadstone needs {OLDEST} or later.")
+        with closing(server.client_of(url)) as client:
+            server.prepare(client, {"session_timezone": timezone, "log_comment": holder})
             yield client
 
     @classmethod
     def _plain(cls, error: Exception) -> EngineError | None:
+        if isinstance(cause := error.__cause__ if isinstance(error, ClickHouseError) else error, HTTPError):
+            reason = cause.reason if isinstance(cause, MaxRetryError) else cause
+            return EngineError(f"The connection to ClickHouse failed: {reason}")
         if not isinstance(error, ClickHouseError):
             return None
         name = getattr(error, "name", None) or ""
         # What follows is Loadstone's statement, which the user never wrote.
         message = str(error).partition("DB::Exception: ")[2] or str(error)
-        message = re.split(r"\.?:? (?:[Ii]n (?:scope|query)|while executing) |\(version ", message)[0].strip()
+        message = re.split(r"\.?:? (?:[Ii]n (?:scope|query)|while executing) |\((?:version|for url) ", message)[
+            0
+        ].strip()
         kind = DataError if _OF_DATA.search(name) else StatementError if _OF_STATEMENT.search(name) else EngineError
         return kind(message)
 
     def _send(self, sql: str) -> list[Row]:
         if not sql.lstrip("( \n").startswith(("SELECT", "WITH", "DESCRIBE")):
-            summary = getattr(self.shared.client.command(sql), "summary", {})
-            return [(int(summary["written_rows"]),)] if "written_rows" in summary else []
+            # The rows written that its summary tells are a measure of progress, and no sure count.
+            self.shared.client.command(sql)
+            return []
         result = self.shared.client.query(sql)
         return list(_rows(result.column_types, result.result_rows))
 
@@ -114,11 +103,19 @@ class ClickHouse(Remote):
         return [(re.sub(r"^[\w.]+\.(?=\w+$)", "", name), types.ours(type_)) for name, type_, *_ in found]
 
     def _listing(self) -> Iterable[tuple[str, str, bool]]:
-        found = self.query(
-            """SELECT database, name, engine FROM system.tables
-            WHERE lower(database) NOT IN ('system', 'information_schema', '')"""
-        )
-        return [(schema, name, engine == "View") for schema, name, engine in found]
+        self._entries = [topology.Entry(*row) for row in self.query(topology.LISTING)]
+        return [(each.database, each.name, each.engine == "View") for each in self._entries if each.name]
+
+    def require_publishable(self, tables: Collection[str]) -> None:
+        if self.shared.present is None:
+            self.tables()
+        topology.require_publishable(self._entries, tables)
+
+    def recover(self) -> dict[str, str]:
+        present = super().recover()
+        old = (each for each in self._entries if each.database == SCHEMA and each.age >= self._longest_statement)
+        self.drop([f"{SCHEMA}.{each.name}" for each in old if each.name.startswith(_HALF_MADE)])
+        return present
 
     def type_name(self, type_: str) -> str:
         if type_.startswith(NATIVE):
@@ -161,36 +158,71 @@ class ClickHouse(Remote):
         return qualified(name)
 
     def _download(self, select: str, folder: Path) -> None:
-        with self._ready(select) as text, (folder / "rows.parquet").open("wb") as file:
-            shutil.copyfileobj(self.shared.client.raw_stream(text, fmt="Parquet"), file)
+        with self._ready(select) as text, (folder / "rows.parquet").open("w+b") as file:
+            # The server then tells of a failure as such, and not in the middle of the file.
+            with self.shared.client.raw_stream(text, settings={"wait_end_of_query": 1}, fmt="Parquet") as rows:
+                shutil.copyfileobj(rows, file)
+            # An empty file would pass for no rows.
+            file.seek(-min(len(_PARQUET_END), file.tell()), os.SEEK_END)
+            if file.read() != _PARQUET_END:
+                raise EngineError("The connection to ClickHouse failed: a download was cut short.")
 
     def _clauses(self, design: Design, columns: Columns) -> str:
         parts = self._terms(design.partition_by, columns)
-        partition = f"PARTITION BY ({', '.join(parts)})" if parts else ""
+        terms = f"({', '.join(parts)})" if len(parts) > 1 else "".join(parts)
+        partition = terms and f"PARTITION BY {terms}"
         options, *settings = re.split(r"\bSETTINGS\b", design.options, maxsplit=1, flags=re.IGNORECASE)
         return f"""ENGINE = MergeTree {partition} ORDER BY tuple({listed(design.order_by or design.key)})
             {self._own(options)} SETTINGS {", ".join([_TABLE_SETTINGS, *map(self._own, settings)])}"""
 
+    def stage_as(self, name: str, select: str, design: Design | None = None, columns: Columns | None = None) -> Staged:
+        with suppress(EngineError):
+            self.drop([])
+        return super().stage_as(name, select, design, columns)
+
+    def unstage(self, names: Sequence[str]) -> None:
+        if not self.shared.lease or self.shared.is_unfinished or self._shadows:
+            super().unstage(names)
+            return
+        for name in names:
+            self._spent.put(name)
+
     def drop(self, names: Sequence[str]) -> None:
+        with suppress(Empty):
+            while True:
+                names = [self._spent.get_nowait(), *names]
         if names:
             self.query(f"DROP TABLE IF EXISTS {', '.join(map(qualified, names))}")
 
     def _copy(self, table: str, source: str) -> None:
         self._settle(source)
-        self.query(f"CREATE OR REPLACE TABLE {qualified(table)} CLONE AS {qualified(source)}")
+        self.query(f"CREATE TABLE {qualified(table)} CLONE AS {qualified(source)}")
 
     def _settle(self, table: str) -> None:
         """Deletions are noted beside a table's parts, and must be in them before it can be cloned."""
         self.query(f"ALTER TABLE {qualified(table)} APPLY PATCHES")
 
-    def _make_way(self, name: str, kind: str) -> None:
-        """Here a table and a view can replace each other."""
+    def replace(self, table: str, staged: str) -> None:
+        self._publish(self.clone(staged), table)
+
+    def _publish(self, staged: str, name: str) -> None:
+        """CREATE OR REPLACE would work under a temporary name where readers look, and a crash would leave that."""
+        try:
+            self.query(f"EXCHANGE TABLES {qualified(staged)} AND {qualified(name)}")
+        except StatementError as error:
+            if getattr(error.__cause__, "name", None) != "UNKNOWN_TABLE":
+                raise
+            self.query(f"RENAME TABLE {qualified(staged)} TO {qualified(name)}")
 
     def create_view(self, view: str, select: str) -> None:
         rows = self.renamed(f"({select})", [name for name, _ in self.columns_of(select)])
         # A reader's own settings would otherwise decide what its joins give.
         settings = f"join_use_nulls = 1, cast_keep_nullable = 1, session_timezone = {literal(self._edge.timezone)}"
-        super().create_view(view, f"SELECT * FROM {rows} AS _view SETTINGS {settings}")
+        staged = self.new_name()
+        self.query(
+            f"CREATE VIEW {qualified(staged)} {self._view_clauses} AS SELECT * FROM {rows} AS _view SETTINGS {settings}"
+        )
+        self._publish(staged, view)
 
     @property
     def _view_clauses(self) -> str:
@@ -216,7 +248,7 @@ class ClickHouse(Remote):
         if added:
             self._insert(changed, columns, added)
         if is_published:
-            self.query(f"EXCHANGE TABLES {qualified(changed)} AND {qualified(table)}")
+            self._publish(changed, table)
 
     def _privilege(self, verb: str, right: str, table: str, towards: str, role: str) -> None:
         right = {"UPDATE": "ALTER UPDATE", "DELETE": "ALTER DELETE", "REFERENCES": "SHOW COLUMNS"}.get(right, right)
