@@ -6,7 +6,7 @@ A verb imports its own code, so that a short command does not wait for that of t
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
@@ -141,6 +141,32 @@ class Warehouse:
 
         with self._mending(accept, at) as run:
             return mend.repair(run, run.project.table(table), where, dry_run)
+
+    def adopt(
+        self,
+        table: str,
+        old: str,
+        *,
+        map: Mapping[str, str] | None = None,
+        cursor: str | int | date | None = None,
+        dry_run: bool = False,
+        accept: Names = (),
+        at: Time = None,
+    ) -> Mended:
+        """Start a table from an existing one. `map` gives the old column, or an expression, for a new name."""
+        from loadstone.run.adopt import adopt
+
+        with self._mending(accept, at) as run:
+            return adopt(
+                run, run.project.table(table), old, map or {}, None if cursor is None else str(cursor), dry_run
+            )
+
+    def erase(self, table: str, where: str, *, dry_run: bool = False, accept: Names = (), at: Time = None) -> Mended:
+        """Remove the keys of some rows for good: from the table, its past, its rejects and all that reads it."""
+        from loadstone.run.erase import erase
+
+        with self._mending(accept, at) as run:
+            return erase(run, run.project.table(table), where, dry_run)
 
     def release(self, table: str) -> str | None:
         """Drop a table's replication slot, so that its source keeps no more log for it. Gives the slot's name."""

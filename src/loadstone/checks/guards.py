@@ -96,6 +96,12 @@ def arrival(
         yield Finding("columns", message, f"exclude: [{', '.join(lacking)}]", delivery=delivery.id)
 
 
+def adopted_already(table: Table, delivery: Delivery, adoption: Delivery | None) -> Iterator[Finding]:
+    if table.kind == "append" and adoption and delivery.dated and delivery.time <= adoption.speaks_at:
+        message = f"{delivery.name} is of a time that {adoption.name} covers, and could double its adopted rows."
+        yield Finding("adopted", message, delivery=delivery.id)
+
+
 def emptied_inputs(
     table: Table, had_rows: Sequence[str], has_rows: Sequence[str], reads: Sequence[str]
 ) -> Iterator[Finding]:

@@ -16,7 +16,7 @@ import click
 import loadstone
 from loadstone.cli import completion, data, explain, show
 from loadstone.cli.progress import progress_display
-from loadstone.model.errors import LoadstoneError
+from loadstone.model.errors import LoadstoneError, ProjectError
 from loadstone.model.outcome import RunResult
 from loadstone.model.printable import printable
 from loadstone.model.secrets import with_urls_masked
@@ -302,6 +302,33 @@ def repair(warehouse: "Warehouse", as_json: bool, **options: Any) -> int:
     """Compute rows afresh, frozen columns too, and then what reads them."""
     with _watched(warehouse) as watched:
         result = watched.repair(**options)
+    return _tell_mended(result, as_json, options["dry_run"])
+
+
+@verb
+@table_argument("table")
+@click.option("--from", "old", required=True, metavar="OLD", help="The table to start from. It is only read.")
+@click.option("--map", "pairs", multiple=True, metavar="NEW=OLD", help="A column's old name. NAME= leaves one out.")
+@click.option("--cursor", metavar="VALUE", help="How far the old table has taken the source.")
+@mending_options
+def adopt(warehouse: "Warehouse", as_json: bool, pairs: tuple[str, ...], **options: Any) -> int:
+    """Start a table from an existing one, with its periods and surrogates."""
+    names = dict(pair.split("=", 1) for pair in pairs if "=" in pair)
+    if len(names) < len(pairs):
+        raise ProjectError("Write --map as NEW=OLD, once for each new name.")
+    with _watched(warehouse) as watched:
+        result = watched.adopt(map=names, **options)
+    return _tell_mended(result, as_json, options["dry_run"])
+
+
+@verb
+@table_argument("table")
+@click.option("--where", required=True, metavar="CONDITION", help="The rows whose keys are to go.")
+@mending_options
+def erase(warehouse: "Warehouse", as_json: bool, **options: Any) -> int:
+    """Remove keys for good, from a table, its past, its rejects and its readers."""
+    with _watched(warehouse) as watched:
+        result = watched.erase(**options)
     return _tell_mended(result, as_json, options["dry_run"])
 
 

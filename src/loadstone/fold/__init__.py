@@ -41,7 +41,7 @@ def shown_by(target: Target, deliveries: list[Delivery]) -> str:
     counts = one_of(DELIVERY, [delivery.id for delivery in deliveries])
     if target.table.snapshots:
         # A snapshot's differences mean nothing without those of all the earlier ones.
-        counts = f"{AT} <= {literal(deliveries[-1].time)}"
+        counts = f"{AT} <= {literal(deliveries[-1].speaks_at)}"
         deliveries = [each for each in target.deliveries if each.time <= deliveries[-1].time]
     seen = Observations(target, f"(SELECT * FROM {target.observations} AS o WHERE {counts})", deliveries)
     kind = _kind(target)

@@ -82,7 +82,7 @@ def _first(target: Target, draft: Draft) -> Change:
     table, layout = target.table, target.layout
     near = target.at_edge if draft.at_edge else target
     columns = carried(layout.columns) | near.stamp
-    if table.surrogate:
+    if table.surrogate and draft.numbered_to is None:
         columns[table.surrogate] = _numbered(near)
     whole, added = stage_whole(
         target, f"SELECT {named(columns)} FROM {draft.new} AS n{_unknown_row(near)}", draft.at_edge
@@ -93,7 +93,7 @@ def _first(target: Target, draft: Draft) -> Change:
     inserted = members = added - table.has_unknown_row
     if table.kind == "history" and not draft.one_per_key:
         inserted = target.engine.count(f"(SELECT DISTINCT {listed(table.key)} FROM {written} AS t)")
-    last_surrogate = target.last_surrogate + (members if table.surrogate else 0)
+    last_surrogate = draft.numbered_to or target.last_surrogate + (members if table.surrogate else 0)
     return Change(
         Swap(added=rows), written, whole, added, inserted=inserted, last_surrogate=last_surrogate, aside=aside
     )

@@ -38,7 +38,9 @@ def fold(target: Target, accepted: Accepted, kind: Kind) -> Draft:
     observed, key = listed(target.layout.observed), listed(table.key)
     retracted = one_of(DELIVERY, [delivery.id for delivery in accepted.retracted])
     repeats, also_touched, arrivals = 0, [retracted] if accepted.retracted else [], accepted.rows
-    if table.snapshots:
+    if table.snapshots and target.adopts:
+        arrivals = snapshots.hashed(target, arrivals)
+    elif table.snapshots:
         arrivals, repeats, snapshot_impacts = snapshots.differences(target, accepted)
         impacts += snapshot_impacts
         also_touched += snapshots.retimed(target, accepted)
@@ -145,10 +147,13 @@ def _news(target: Target, accepted: Accepted) -> str:
     retracted = one_of(DELIVERY, [delivery.id for delivery in accepted.retracted])
     rivalry = dict.fromkeys([*table.key, *table.version])
     rivals = target.engine.equal(rivalry, "k", "later", table.nullable_key)
+    is_later = f"later.{DELIVERY} > k.{DELIVERY}"
+    if target.adopted_past:
+        is_later = f"({is_later} OR (later.{DELIVERY} = k.{DELIVERY} AND later.{AT} > k.{AT}))"
     return f"""WITH _known AS (SELECT * FROM {known} AS k WHERE NOT {retracted})
         SELECT {taken([*target.layout.values, DELIVERY, AT, MARK], "r")} FROM {accepted.rows} AS r LEFT JOIN (
             SELECT * FROM _known AS k
-            WHERE NOT EXISTS (SELECT 1 FROM _known AS later WHERE {rivals} AND later.{DELIVERY} > k.{DELIVERY})
+            WHERE NOT EXISTS (SELECT 1 FROM _known AS later WHERE {rivals} AND {is_later})
         ) AS k ON {target.engine.equal(rivalry, "r", "k", table.nullable_key)}
         WHERE NOT {same([*target.compared, *table.version, *table.type1, MARK], "r", "k")}"""
 

@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 from itertools import pairwise
 
 from loadstone.engines.base import Engine, Staged
-from loadstone.fold.timeline import own_time
+from loadstone.fold.timeline import own_time, snapshot_order
 from loadstone.model.change import Accepted, Impact
 from loadstone.model.hidden import AT, DELIVERY, HASH, MARK, Mark
 from loadstone.model.source import Delivery
@@ -109,8 +109,9 @@ def implied_later(target: Target, accepted: Accepted, touched: Staged, known: st
     return f"""SELECT * FROM (
         SELECT {named(columns)}, {age(target, "k", listed([*table.key, DELIVERY], "t"))} AS _load_age
         FROM (SELECT * FROM {touched} AS t CROSS JOIN {snapshots} AS s) AS t
-        LEFT JOIN {known} AS k ON {target.same_key("t", "k")} AND k.{AT} < t.{AT} AND k.{MARK} <> {UNSEEN}
-        WHERE NOT {target.engine.among([*table.key, DELIVERY], "t", known, table.nullable_key)}
+        LEFT JOIN {known} AS k ON {target.same_key("t", "k")} AND {_precedes(target, "k", f"t.{AT}")}
+            AND k.{MARK} <> {UNSEEN}
+        WHERE NOT {target.engine.among([*table.key, DELIVERY, AT], "t", known, table.nullable_key)}
     ) AS i WHERE _load_age = 1"""
 
 
@@ -171,7 +172,7 @@ def _beside(target: Target, accepted: Accepted, stored: str, names: list[str]) -
 
 def _state(target: Target, time: datetime) -> str:
     """The key, hash and mark of each key's last observation before a time."""
-    key, before = listed(target.table.key), f"{AT} < {literal(time)}"
+    key, before = listed(target.table.key), _precedes(target, "", literal(time))
     columns = listed([*target.table.key, HASH, MARK])
     # Most keys have their last observation in their current row, and need no window.
     later = [] if target.is_after_all(time) else [f"SELECT {key} FROM {target.rows} AS t WHERE NOT {before}"]
@@ -184,6 +185,13 @@ def _state(target: Target, time: datetime) -> str:
             SELECT {columns}, {age(target, "o", key)} AS _load_age FROM {target.observations} AS o
             WHERE {before} AND {MARK} <> {UNSEEN} AND {target.has_key_in("o", unsettled)}
         ) AS o WHERE _load_age = 1)"""
+
+
+def _precedes(target: Target, row: str, time: str) -> str:
+    """Whether an observation comes before a snapshot. An adopted one comes before that of its own instant."""
+    at, delivery = column(AT, row), column(DELIVERY, row)
+    is_adopted_then = f" OR ({at} = {time} AND {delivery} = {target.adopted_past})" if target.adopted_past else ""
+    return f"({at} < {time}{is_adopted_then})"
 
 
 def _before_each(target: Target, accepted: Accepted, rows: str, state: str) -> str:
@@ -236,7 +244,7 @@ def _only_rejected(target: Target, accepted: Accepted) -> str:
 
 def _listed(engine: Engine, deliveries: list[Delivery]) -> str:
     return engine.values(
-        {DELIVERY: BIGINT, AT: INSTANT, "_load_blind": BOOLEAN}, [(d.id, d.time, d.blind) for d in deliveries]
+        {DELIVERY: BIGINT, AT: INSTANT, "_load_blind": BOOLEAN}, [(d.id, d.speaks_at, d.blind) for d in deliveries]
     )
 
 
@@ -247,5 +255,5 @@ def _bare(target: Target, row: str, mark: str) -> dict[str, str]:
 
 
 def age(target: Target, row: str, partition: str) -> str:
-    order = descending([AT, *target.table.version], row)
+    order = descending([*snapshot_order(target), *target.table.version], row)
     return f"row_number() OVER (PARTITION BY {partition} ORDER BY {order})"

@@ -102,7 +102,7 @@ class Observations:
         """What to order a key's observations by, so that the one which wins comes last."""
         table = self.target.table
         if table.snapshots:
-            return listed([AT, *table.version])
+            return listed([*snapshot_order(self.target), *table.version])
         # Ids are in order of loading, and of two deliveries with one time the name comes before that.
         moved = []
         for _, group in groupby(self.deliveries, key=lambda delivery: delivery.time):
@@ -113,7 +113,8 @@ class Observations:
 
     def _timed_within_snapshots(self) -> str:
         """A row holds from its version only if that lies after all that came before, and before the next snapshot."""
-        target, key, by_time = self.target, listed(self.target.table.key), f"OVER ({self._by_key(AT)})"
+        target, key = self.target, listed(self.target.table.key)
+        by_time = f"OVER ({self._by_key(listed(snapshot_order(target)))})"
         times = [None, *(delivery.time for delivery in self.deliveries), None]
         around = [(delivery.id, times[n], times[n + 2]) for n, delivery in enumerate(self.deliveries)]
         earlier, later = "_load_earlier", "_load_later"
@@ -125,6 +126,8 @@ class Observations:
             ) AS o WHERE {MARK} <> {UNSEEN})"""
         # The snapshot before can have observed the key later than its own time only by a version from the future.
         came_later = f"_load_before > {earlier} AND _load_before < {AT} AND _load_unseen_at IS DISTINCT FROM {earlier}"
+        # Before the first snapshot, only an adopted past can have observed it.
+        came_later += f" OR {earlier} IS NULL"
         bounded = f"""(SELECT *, CASE WHEN {came_later} THEN _load_before ELSE {earlier} END AS _load_after
             FROM {seen} AS o JOIN {neighbours} AS n USING ({DELIVERY}))"""
         misfits = f"_load_version IS NULL OR _load_version <= _load_after OR _load_version >= {later}"
@@ -133,17 +136,23 @@ class Observations:
         own = own_time(target, "o")
         is_newest = f"{own} IS NOT DISTINCT FROM n._load_version"
         return f"""(SELECT o.*, CASE WHEN {is_newest} THEN n.{TIME} ELSE {own} END AS {TIME}
-            FROM {self._narrow} AS o JOIN {timed} AS n ON {target.same_key("o", "n")} AND o.{DELIVERY} = n.{DELIVERY}
+            FROM {self._narrow} AS o JOIN {timed} AS n
+                ON {target.same_key("o", "n")} AND {equal([DELIVERY, AT], "o", "n")}
             WHERE {is_newest} OR ({own} < n.{TIME} AND (n._load_after IS NULL OR {own} > n._load_after)))"""
 
 
 def own_time(target: Target, row: str = "") -> str:
-    version = target.table.version
-    return (
-        target.engine.instant(column(version[0], row), target.layout.columns[version[0]])
-        if version
-        else column(AT, row)
-    )
+    version, at = target.table.version, column(AT, row)
+    if not version:
+        return at
+    own = target.engine.instant(column(version[0], row), target.layout.columns[version[0]])
+    is_adopted = f"{column(DELIVERY, row)} = {target.adopted_past}"
+    return f"CASE WHEN {is_adopted} THEN {at} ELSE {own} END" if target.adopted_past else own
+
+
+def snapshot_order(target: Target) -> list[str]:
+    """Only an adopted observation can share its instant with another snapshot's, and its delivery is the first."""
+    return [AT, DELIVERY] if target.adopted_past else [AT]
 
 
 def blended(target: Target, row: str, overlay: dict[str, str]) -> dict[str, str]:

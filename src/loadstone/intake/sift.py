@@ -53,7 +53,7 @@ def sift(target: Target, rows: Rows, deliveries: list[Delivery], unique: bool = 
         good, conflicts, dropped, sifted.repeats = _settle_ties(target, rows, good, twins)
         taken.subtract(dropped)
         rejected += conflicts
-        sifted.one_per_key = not table.version
+        sifted.one_per_key = not (table.version or target.adopted_past)
 
     by_id = {delivery.id: delivery for delivery in deliveries}
     for delivery in deliveries:
@@ -87,7 +87,7 @@ def _stored(target: Target, rows: Rows) -> dict[str, str]:
 
 
 def _twins(target: Target, rows: Rows, good: str) -> Staged | None:
-    identity = listed(dict.fromkeys([DELIVERY, *target.table.key, *target.table.version]))
+    identity = listed(target.observation_identity)
     twins = target.engine.stage(f"SELECT {identity} FROM {good} AS r GROUP BY {identity} HAVING count(*) > 1")
     return twins if twins.rows else None
 
@@ -95,7 +95,7 @@ def _twins(target: Target, rows: Rows, good: str) -> Staged | None:
 def _settle_ties(target: Target, rows: Rows, good: str, twins: Staged) -> tuple[str, list[str], dict[int, int], int]:
     """The rows that remain, the rejects, how many rows each delivery loses, and how many of those are repeats."""
     engine, table = target.engine, target.table
-    names = list(dict.fromkeys([DELIVERY, *table.key, *table.version]))
+    names = target.observation_identity
     identity, is_twin = listed(names), engine.among(names, "r", str(twins), table.nullable_key)
     compared = (name for name in (*target.compared, *table.type1) if name in rows.columns)
     alike = engine.partition({name: rows.columns.get(name, TEXT) for name in (*names, MARK, *compared)})
@@ -114,6 +114,8 @@ def _settle_ties(target: Target, rows: Rows, good: str, twins: Staged) -> tuple[
     reason = f"another row has the same key{' and version' if table.version else ''} but other values; " + (
         "`ties: last` lets the later row win" if table.query is None else "ties need a wider key, or a version"
     )
+    if target.adopts:
+        reason = f"another row has the same key{' and start' if target.adopted_past else ''} but other values"
     conflicts = _rejects(target, rows, f"{ranked} AS r WHERE {is_rejected}", literal(reason), "FALSE")
     columns = listed([*rows.columns, DELIVERY, AT, MARK])
     remaining = union_all(

@@ -76,6 +76,8 @@ class Draft:
     """Whether `new` is known to have no key twice."""
     at_edge: bool = False
     """Whether all these rows are outside the warehouse."""
+    numbered_to: int | None = None
+    """If the rows of a new table come with their surrogates: the last that is used."""
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, Literal
 
@@ -182,9 +182,16 @@ class Delivery:
     """The undo that last took it back, or brought it back."""
     repair: str | None = None
     """For a query's result: the condition of the repair that asked for it, or "" if a repair upstream did."""
+    adopted: bool = False
+    """Whether it is the table that this one was started from. Each row of a history then has a time of its own."""
 
     def __post_init__(self) -> None:
         self.time = self.time.astimezone(UTC)
+
+    @property
+    def speaks_at(self) -> datetime:
+        """An adoption is timed just before its last instant, so that no delivery of that instant replaces it."""
+        return self.time + timedelta(microseconds=self.adopted)
 
     @property
     def origin(self) -> int:

@@ -32,7 +32,7 @@ def agenda(run: Run, table: Table) -> Agenda:
     changes, is_loaded = redeclared(table, run.ledger, run.project.settings.timezone), table.name in run.ledger.states
     if is_loaded and table.name not in run.ledger.present and table.kind != "view":
         raise EngineError(f"{table.name} was dropped from the warehouse. Restore it, or give this table another name.")
-    arrivals = Arrivals([run.given]) if run.given else _discover(run, table, changes)
+    arrivals = Arrivals([run.given]) if run.given else discover(run, table, changes)
     deliveries, changes = _to_take(run, table, arrivals, changes)
     inputs = Inputs(run, table)
     reasons = [f"{plural(len(deliveries), 'delivery')} to load"] if deliveries else []
@@ -47,6 +47,8 @@ def agenda(run: Run, table: Table) -> Agenda:
             reasons.append("its inputs took dated deliveries")
         elif inputs.undone:
             reasons.append("a load upstream was undone")
+        if table.follows_query and run.ledger.states[table.name].is_adoption:
+            reasons.append("its query has not run since it was adopted")
         if table.kind != "view" and (unsteady := why_unsteady(inputs)):
             reasons.append(unsteady)
     steps = list(_steps(run, inputs, deliveries)) if reasons else []
@@ -70,7 +72,7 @@ def landing(run: Run, table: Table) -> Landing:
     return Landing(table, run.storage, run.now, run.project.settings.zone, run.ledger.deliveries[table.name])
 
 
-def _discover(run: Run, table: Table, changes: Redeclared) -> Arrivals:
+def discover(run: Run, table: Table, changes: Redeclared) -> Arrivals:
     if run.is_mending:
         return Arrivals()
     if table.by_interval:

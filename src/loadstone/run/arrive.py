@@ -190,6 +190,17 @@ def result_of(inputs: Inputs) -> tuple[str, Columns]:
     return named_result(select), outputs
 
 
+def outputs_of(inputs: Inputs) -> Columns | None:
+    """The columns of a table's query, if it has one."""
+    from loadstone.sql.parameters import Parameters
+
+    if inputs.table.query is None:
+        return None
+    bounds = dict.fromkeys(("start", "end"), literal(inputs.now))
+    query = Parameters.of(inputs.table.query, inputs.run.engine.dialect).bound(bounds)
+    return _naming(inputs, inputs.select(query, inputs.now))[0]
+
+
 def _naming(inputs: Inputs, select: str) -> tuple[Columns, Callable[[str], str]]:
     """A query's columns as they are stored, and what makes a relation with those of any query like it."""
     table, engine = inputs.table, inputs.run.engine
@@ -219,7 +230,7 @@ def _naming(inputs: Inputs, select: str) -> tuple[Columns, Callable[[str], str]]
 def _timed(inputs: Inputs, step: Step) -> tuple[Delivery, list[Delivery], list[Finding]]:
     """The result as a delivery, the earlier results that it supersedes, and whether it comes too late."""
     run, table = inputs.run, inputs.table
-    published = run.ledger.published(table.name)
+    published = run.ledger.delivered(table.name)
     delivery = Delivery(next(run.ledger.delivery_ids), _RESULT, run.now)
     if not step.moment and is_dated_upsert(run, table):
         caused = () if step.ends_replay or inputs.undone else causes(inputs, []) or ()

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from time import perf_counter
 
 from loadstone import checks
+from loadstone.intake import erased
 from loadstone.model.checks import Fresh
 from loadstone.model.errors import Blocked, DataError, Unreadable
 from loadstone.model.layout import Layout
@@ -85,14 +86,20 @@ class Attempt:
         """Such a one is discarded only if it would be held too."""
         return self.table.database is not None and not (self.table.follows_changes or self.table.by_interval)
 
+    def _stage(self) -> Load:
+        return stage(self.inputs, self.step, self.outcome)
+
+    def _audit(self, load: Load) -> Iterable[Finding]:
+        return audit(load, is_news=not (self.run.is_mending or self.step.moment))
+
     def _load(self) -> None:
         self.inputs.is_loading = True
-        load = stage(self.inputs, self.step, self.outcome)
+        load = self._stage()
         rejects = load.intake.rejects.kept if load.intake.rejects else None
         step = self.step
         # A replay's first step only clears the way for the others.
         is_audited = not (step.undoing and self.table.follows_query and not step.undoing.restores)
-        if is_audited and self._holds(audit(load, is_news=not (self.run.is_mending or step.moment)), rejects):
+        if is_audited and self._holds(self._audit(load), rejects):
             return
         if self._adds_nothing(load):
             self.outcome.load = None
@@ -191,8 +198,11 @@ class Attempt:
             read_columns=arrival.rows.columns if arrival.rows else before.read_columns if before else {},
             inputs=self.inputs.revisions,
             outside=load.outside,
+            erased=before.erased if before else {},
             authorship=self._authorship,
-            dropped_rows=bool(self.outcome.rejected or self.outcome.repeats or lost_before),
+            dropped_rows=bool(
+                self.outcome.rejected or self.outcome.repeats or lost_before or (before and before.erased)
+            ),
             stale=bool(self.step.moment or (self.step.undoing and self.table.follows_query)),
             newest=max([0, *(delivery.id for delivery in load.target.counting(load.intake.accepted)[-1:])]),
         )
@@ -228,7 +238,10 @@ class Attempt:
         if self.table.follows_changes and deliveries:
             # Unlike a file, the source will not have these rows to give again.
             rejects = source_rows(self.run, self.table).all_rejected()
-            self.outcome.read = self.outcome.rejected = deliveries[0].rejected = self.run.engine.edge.count(rejects)
+            self.outcome.read = self.run.engine.edge.count(rejects)
+            rejects = erased.without_rejects(self.run.engine, self.table, self.before, rejects)
+            self.outcome.rejected = deliveries[0].rejected = self.run.engine.edge.count(rejects)
+            self.outcome.filtered = self.outcome.read - self.outcome.rejected
             self.outcome.message += " Its rows are in the rejects."
             commit.keep_rejects(self.run.engine.from_edge(rejects))
         commit.record(deliveries, "discarded")

@@ -36,9 +36,11 @@ def _of_deliveries(load: Load) -> Iterator[Finding]:
     oldest_undoable = datetime.now(UTC) - load.inputs.run.project.settings.undo_window
     retracted = {delivery.id for delivery in load.arrival.retracted}
     earlier = [] if table.is_derived else [d for d in target.deliveries if d.columns and d.id not in retracted]
+    adoption = next((delivery for delivery in target.deliveries if delivery.adopted), None)
     for delivery in load.arrival.deliveries:
         place = bisect_left(earlier, delivery.order, key=_IN_ORDER)
         yield from guards.arrival(table, delivery, earlier[place - 1] if place else None, oldest_undoable)
+        yield from guards.adopted_already(table, delivery, adoption)
         if delivery.columns:
             insort(earlier, delivery, key=_IN_ORDER)
         yield from _of_rejects(load, delivery)

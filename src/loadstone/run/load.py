@@ -5,7 +5,7 @@ from functools import partial
 
 from loadstone import fold
 from loadstone.derive.lookups import Lookups
-from loadstone.intake import columns
+from loadstone.intake import columns, erased
 from loadstone.intake.reading.settings import pinned_types
 from loadstone.intake.shape import Rows, shape
 from loadstone.intake.sift import Sifted, rejected_keys, sift
@@ -34,6 +34,9 @@ class Intake:
     accepted: Accepted
     rejects: Rejects | None = None
 
+    def drafted(self) -> Draft:
+        return self.lookups.applied(self.target, fold.draft(self.target, self.accepted))
+
 
 @dataclass(frozen=True)
 class Load:
@@ -55,8 +58,12 @@ def stage(inputs: Inputs, step: Step, outcome: Outcome) -> Load:
     is_live = inputs.table.database and step.deliveries and not inputs.table.by_interval
     arrival = of_source(inputs.run, inputs.table, step) if is_live else arrive(inputs, step)
     intake = take_in(inputs, step, arrival, outcome.load or 0)
-    target, sifted = replace(intake.target, thaw=thaw(inputs, step, intake.target, intake.accepted)), intake.sifted
-    draft = intake.lookups.applied(target, fold.draft(target, intake.accepted))
+    intake = replace(intake, target=replace(intake.target, thaw=thaw(inputs, step, intake.target, intake.accepted)))
+    return compared(inputs, step, arrival, intake, intake.drafted(), outcome)
+
+
+def compared(inputs: Inputs, step: Step, arrival: Arrival, intake: Intake, draft: Draft, outcome: Outcome) -> Load:
+    target, sifted = intake.target, intake.sifted
     change = fold.diff(target, draft)
 
     outcome.strategy = "full" if target.is_replaced else arrival.strategy
@@ -75,6 +82,7 @@ def take_in(inputs: Inputs, step: Step, arrival: Arrival, load: int) -> Intake:
     bind = partial(inputs.bind, dialect=near.dialect)
     rows = arrival.rows and shape(near, table, arrival.rows, deliveries, arrival.pinned, bind)
     rows = arrival.reconcile(rows) if rows and arrival.reconcile else rows
+    rows = rows and erased.filtered(engine, near, table, inputs.run.ledger.states.get(table.name), rows)
     # Checks speak the warehouse's dialect and may read its tables, so those that reject need the rows there.
     is_screened = any(check.otherwise == "reject" for check in table.checks)
     at_edge = arrival.at_edge and not is_screened
@@ -117,4 +125,4 @@ def _target(
     layout = Layout.of(table, values, lookups.columns, concealed, past.layout.hasher if past and not rows else hasher)
     published = run.ledger.published(table.name)
     target = Target(run.engine, table, layout, before, published, load, run.now, changes.refolds, changes.rereads)
-    return target, lookups
+    return replace(target, adopts=next((d.id for d in arrival.deliveries if d.adopted), 0)), lookups

@@ -18,7 +18,7 @@ from loadstone.run.undo import table_of, undo_steps
 from loadstone.sql.text import listed, surplus
 from loadstone.store.published import Published
 
-_ROWS_SHOWN = 10
+ROWS_SHOWN = 10
 
 
 @dataclass(frozen=True)
@@ -81,17 +81,28 @@ def _require_rows(inputs: Inputs, where: str) -> None:
 def _mend(
     run: Run, table: Table, loads: Callable[[Run, list[Table]], Iterator[list[Outcome]]], dry_run: bool
 ) -> Mended:
-    project, ledger = run.project, run.ledger
-    names = [name for name in project.select([f"{table.name}+"]) if name in ledger.states]
+    tables = with_readers(run, table, queries_may_differ=True)
+    before = {each.name: run.ledger.revision(each.name) for each in tables if each.kind != "view"}
+    return all_or_none(run, loads(replace(run, is_mending=True), tables[1:]), before, dry_run)
+
+
+def with_readers(run: Run, table: Table, queries_may_differ: bool) -> list[Table]:
+    """A table and all the loaded ones that read it, in order. They must be declared as they were loaded."""
+    project, states = run.project, run.ledger.states
+    names = [name for name in project.select([f"{table.name}+"]) if name in states]
     require_known(run, names)
     for each in (project.tables[name] for name in names):
-        if not each.follows_query and each.definition != ledger.states[each.name].definition:
+        if not (queries_may_differ and each.follows_query) and each.definition != states[each.name].definition:
             raise ProjectError(f"The declaration of {each.name} has changed. Apply it first, with `loadstone run`.")
-    before = {name: ledger.revision(name) for name in names if not project.is_view(name)}
+    return [project.tables[name] for name in names]
+
+
+def all_or_none(run: Run, loads: Iterator[list[Outcome]], before: dict[str, int], dry_run: bool) -> Mended:
+    """`before` has the revisions of the tables whose changes a dry run shows."""
     outcomes: list[Outcome] = []
     previews: list[Preview] = []
     with suppress(RolledBack), run.engine.transaction():
-        for some in loads(replace(run, is_mending=True), [project.tables[name] for name in names[1:]]):
+        for some in loads:
             outcomes += some
             if some and some[-1].exit_code:
                 outcomes = some[-1:]
@@ -109,6 +120,6 @@ def _preview(run: Run, name: str, seen: int) -> Preview | None:
         return None
     rows = f"SELECT {listed(now.columns)} FROM {surplus(now.columns, now.removed_since(seen), now.added_since(seen))}"
     removed, added = (
-        run.engine.query(f"{rows} AS d WHERE _load_more {more} 0 ORDER BY 1 LIMIT {_ROWS_SHOWN}") for more in "><"
+        run.engine.query(f"{rows} AS d WHERE _load_more {more} 0 ORDER BY 1 LIMIT {ROWS_SHOWN}") for more in "><"
     )
     return Preview(name, list(now.columns), removed, added) if removed or added else None

@@ -18,7 +18,7 @@ def replay(inputs: Inputs) -> list[Step]:
         return []
     # Frozen values follow an undone repair just as they followed the repair.
     undone = None if table.mutable is not None and inputs.is_repaired else inputs.undone
-    published = ledger.published(table.name)
+    published = ledger.delivered(table.name)
     if not table.follows_query:
         has_frozen_lookups = table.mutable is not None and table.lookups.keys() - set(table.mutable)
         loads = {d.origin for d in published if undone and has_frozen_lookups and d.origin > undone}
@@ -52,7 +52,7 @@ def is_dated_upsert(run: Run, table: Table) -> bool:
     """Whether a query's `upsert` times its results by its inputs' dates, for the sake of a history below it."""
     accumulates = table.kind == "upsert" and table.follows_query and table.mutable is None and not table.snapshots
     is_below = accumulates and table.name in run.project.stepwise
-    return is_below and all(result.dated for result in run.ledger.published(table.name))
+    return is_below and all(result.dated for result in run.ledger.delivered(table.name))
 
 
 def _again(inputs: Inputs, result: Delivery) -> Step:

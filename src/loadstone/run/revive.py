@@ -41,7 +41,7 @@ def revived(target: Target, ledger: Ledger, undoing: Undoing) -> Accepted:
     columns = carried(target.layout.values) | own | carried([MARK])
     rows = str(
         engine.stage(
-            f"""SELECT {named(columns)} FROM {aged} AS o WHERE (_load_age = 1 OR {AT} = {time})
+            f"""SELECT {named(columns)} FROM {aged} AS o WHERE (_load_age = 1 OR {DELIVERY} = {snapshot.id})
             AND {MARK} IN ({ROW}, {DELETED}) AND NOT {target.has_key_in("o", str(unseen))}"""
         )
     )

@@ -20,6 +20,9 @@ def table_of(run: Run, load: int) -> Table:
     if not found or found[0][1] in ("held", "failed"):
         raise ProjectError(f"Load {load} published nothing, so there is nothing to undo.")
     name = found[0][0]
+    erasure = f"SELECT 1 FROM {qualified(schema.ERASED)} WHERE load_id = {load} LIMIT 1"
+    if schema.ERASED in run.ledger.present and run.engine.query(erasure):
+        raise ProjectError(f"Load {load} erased keys of {name} for good, and cannot be undone.")
     if load <= (horizon := run.ledger.horizon(name)):
         raise pruned(name, horizon)
     return run.project.table(name)
@@ -28,6 +31,8 @@ def table_of(run: Run, load: int) -> Table:
 def undo_steps(run: Run, table: Table, load: int) -> list[Step]:
     ledger = run.ledger
     deliveries = ledger.deliveries[table.name]
+    if adoption := next((d for d in deliveries if d.adopted and max(d.load or 0, d.toggled_by or 0) >= load), None):
+        return [Step(undoing=_of_adoption(run, table, adoption, load))]
     if any(revision.load == load and revision.repairs for revision in ledger.revisions[table.name]):
         # A replay must not do the repair again.
         restamp(run.engine, table.name, [replace(d, repair=None) for d in deliveries if d.repair and d.origin == load])
@@ -60,6 +65,21 @@ def undo_steps(run: Run, table: Table, load: int) -> list[Step]:
     first = replace(undoing, revived=revived[:1], statuses=[each for each in statuses if each[0].id not in later])
     others = (Undoing(undoing.load, [], [delivery], [(delivery, "published")]) for delivery in revived[1:])
     return [Step(undoing=each) for each in (first, *others)]
+
+
+def _of_adoption(run: Run, table: Table, adoption: Delivery, load: int) -> Undoing:
+    if adoption.status == "undone":
+        raise ProjectError(f"The adoption of {adoption.name} is undone. To have it back, adopt it again.")
+    if load != adoption.load:
+        raise ProjectError(
+            f"{table.name} started afresh from {adoption.name} at load {adoption.load}. Undo stops there."
+        )
+    if later := run.ledger.delivered(table.name):
+        raise ProjectError(
+            f"Load {later[-1].load} and any others since build on the adopted rows. Undo those first; "
+            "or rename the table's file, to start a new table."
+        )
+    return Undoing(load, [adoption], statuses=[(adoption, "undone")])
 
 
 def _statuses(table: Table, deliveries: list[Delivery], toggled: set[int]) -> list[tuple[Delivery, str]]:

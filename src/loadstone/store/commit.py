@@ -68,6 +68,11 @@ class Commit:
             toggled_by = self.outcome.load if "undone" in (status, delivery.status) else delivery.toggled_by
             self._deliveries.append(replace(delivery, status=status, ended_by=ended_by, toggled_by=toggled_by))
 
+    def start_afresh(self) -> None:
+        """Forget the table's earlier deliveries, none of which counts, so that they can be taken again."""
+        if earlier := self.ledger.deliveries.pop(self.outcome.table, None):
+            self.add("delete", schema.DELIVERIES, one_of("delivery_id", [delivery.id for delivery in earlier]))
+
     def keep_rejects(self, rejects: str | None) -> None:
         """Keep this load's rejects, which take the place of those of a held load just before it."""
         table, load, columns = self.outcome.table, self.outcome.load, schema.TABLES[schema.REJECTS]

@@ -71,6 +71,10 @@ class State:
     """Whether its last result was discarded or is one of a replay, so that the next must be computed in full."""
     newest: int = 0
     """The last of its deliveries, in their order."""
+    is_adoption: bool = False
+    """Whether its rows are those of an adopted table, so that its query has yet to run."""
+    erased: dict[str, list[str]] = field(default_factory=dict)
+    """The columns that keys were erased by, under the salt of their digests."""
 
     @classmethod
     def parse(cls, text: str) -> "State":
@@ -90,7 +94,10 @@ class State:
         layout = Layout(retitled(old.columns), anew(old.values), anew(old.concealed), anew(old.hashed), old.hasher)
         layout.stored_as.update({new: old.physical(name) for name, new in names.items()})
         definition = self.definition | {key: anew(self.definition[key]) for key in listing if key in self.definition}
-        return replace(self, definition=definition, layout=layout, read_columns=retitled(self.read_columns))
+        erased = {salt: anew(key) for salt, key in self.erased.items()}
+        return replace(
+            self, definition=definition, layout=layout, read_columns=retitled(self.read_columns), erased=erased
+        )
 
     @property
     def is_derived(self) -> bool:
@@ -162,6 +169,10 @@ class Ledger:
         """The deliveries that count, in order of time, name and loading."""
         published = (delivery for delivery in self.deliveries[table] if delivery.status == "published")
         return sorted(published, key=lambda delivery: delivery.order)
+
+    def delivered(self, table: str) -> list[Delivery]:
+        """The same, but for an adoption, which nothing supersedes or makes again."""
+        return [delivery for delivery in self.published(table) if not delivery.adopted]
 
     def last_taken(self, table: str) -> Delivery | None:
         """The delivery that was taken last, though it be discarded or undone."""
@@ -244,7 +255,7 @@ def commit_row(table: str, revision: Revision, state: State) -> list[Value]:
 
 def delivery_row(table: str, delivery: Delivery) -> list[Value]:
     fields = ("dated", "until", "fingerprint", "files", "columns", "rows", "rejected", "blind", "position")
-    mending = ("stands_for", "ended_by", "toggled_by", "repair")
+    mending = ("stands_for", "ended_by", "toggled_by", "repair", "adopted")
     detail = as_json({name: getattr(delivery, name) for name in (*fields, *mending)})
     return [
         *(delivery.id, table, delivery.name, delivery.time, delivery.status),

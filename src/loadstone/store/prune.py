@@ -1,6 +1,6 @@
 """Forget the part of a table's past that is older than `undo_window`, and that nothing needs."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from itertools import chain
@@ -22,17 +22,21 @@ def prune(
     engine: Engine, ledger: Ledger, table: Table, window: timedelta, needed: Collection[int], thins: bool
 ) -> None:
     """`needed` has the revisions that readers are at. `thins` allows beaten observations to go too."""
-    name, revisions, now = table.name, ledger.revisions[table.name], datetime.now(UTC)
+    revisions, now = ledger.revisions[table.name], datetime.now(UTC)
     ages = {r: now - r.committed_at for r in revisions if r.committed_at and all(r.load <= n for n in needed)}
     old = [revision for revision, age in ages.items() if age > window]
     # Where statements are dear, some days' worth go together.
     due = window if engine.transactional else window * _PATIENCE
-    if not any(ages[revision] > due for revision in old if not revision.is_horizon):
-        return
+    if any(ages[revision] > due for revision in old if not revision.is_horizon):
+        forget(engine, ledger, table, old, thins)
+
+
+def forget(engine: Engine, ledger: Ledger, table: Table, old: Sequence[Revision], thins: bool = False) -> None:
+    """Make the last of a table's first revisions its oldest."""
+    name, revisions = table.name, ledger.revisions[table.name]
     horizon = replace(old[-1], is_horizon=True)
     state = Past(engine, ledger, name, horizon.load).state
-    since, stem = state.since or horizon.load, schema.journal(name, 0).removesuffix("0")
-    journals = {each: int(each.removeprefix(stem)) for each in engine.tables() if each.startswith(stem)}
+    since, journals = state.since or horizon.load, schema.journals(name, engine.tables())
     kept = [journal for journal, start in journals.items() if start == since]
     kept += [schema.aside_journal(name)] if table.keeps_observations else []
     with engine.staging():

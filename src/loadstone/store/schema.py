@@ -1,5 +1,6 @@
 """The tables that Loadstone keeps for itself."""
 
+from collections.abc import Iterable
 from zlib import crc32
 
 from loadstone.model.hidden import SCHEMA
@@ -9,6 +10,8 @@ FORMAT = 1
 FORMATS, LOADS, DELIVERIES, REJECTS, COMMITS = (
     f"{SCHEMA}.{name}" for name in ("format", "loads", "deliveries", "rejects", "commits")
 )
+ERASED, ERASED_COLUMNS = f"{SCHEMA}.erased", {"table_name": TEXT, "load_id": BIGINT, "digest": TEXT}
+"""The first erasure creates it."""
 COUNTS = ("read", "accepted", "repeats", "rejected", "filtered", "inserted", "updated", "deleted")
 
 TABLES: dict[str, Columns] = {
@@ -58,6 +61,12 @@ TABLES: dict[str, Columns] = {
 def journal(table: str, since: int) -> str:
     """Rows that left the table since the load that last built it whole."""
     return _beside(table, "journal", f"_{since}")
+
+
+def journals(table: str, present: Iterable[str]) -> dict[str, int]:
+    """All of a table's journals, each with the load that started it."""
+    stem = journal(table, 0).removesuffix("0")
+    return {each: int(each.removeprefix(stem)) for each in present if each.startswith(stem)}
 
 
 def aside(table: str) -> str:

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from loadstone.engines.base import Engine
 from loadstone.model.change import Accepted, Thaw
-from loadstone.model.hidden import DELIVERY, HASH, IS_CURRENT, LOAD_ID, LOAD_TS, MARK, PERIOD, REV, VALID_FROM, Mark
+from loadstone.model.hidden import AT, DELIVERY, HASH, IS_CURRENT, LOAD_ID, LOAD_TS, MARK, PERIOD, REV, VALID_FROM, Mark
 from loadstone.model.layout import Layout
 from loadstone.model.source import Delivery
 from loadstone.model.table import Table
@@ -36,11 +36,13 @@ class Target:
     thaw: Thaw | None = None
     excerpted: tuple[str, str] | None = None
     """At the edge: copies of some of the rows, and of the aside's."""
+    adopts: int = 0
+    """If this load is an adoption: the id of its delivery."""
 
     @property
     def is_new(self) -> bool:
         """Whether no stored row can be carried over."""
-        if self.before is None or self.before.definition["kind"] == "view":
+        if self.before is None or self.adopts or self.before.definition["kind"] == "view":
             return True
         was, table = self.before.definition, self.table
         if (was["kind"], was.get("key", [])) != (table.kind, list(table.key)):
@@ -89,9 +91,15 @@ class Target:
         """Whether the stored hashes are this engine's, rather than the edge's."""
         return self.layout.hasher == self.engine.hasher
 
+    @cached_property
+    def adopted_past(self) -> int:
+        """The id of the delivery that brought a history's past, if one did. It observes a key many times."""
+        adoption = self.adopts or next((delivery.id for delivery in self.deliveries if delivery.adopted), 0)
+        return adoption if self.table.kind == "history" else 0
+
     @property
     def observation_identity(self) -> list[str]:
-        return list(dict.fromkeys([*self.table.key, DELIVERY, *self.table.version]))
+        return list(dict.fromkeys([*self.table.key, DELIVERY, *self.table.version, *[AT] * bool(self.adopted_past)]))
 
     def is_after_all(self, time: datetime) -> bool:
         return all(delivery.time < time for delivery in self.deliveries)
