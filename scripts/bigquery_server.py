@@ -39,6 +39,16 @@ def expand_region(view, expand, sql, project, catalog):
     return expand(re.sub(region, f"({union})", sql, flags=re.IGNORECASE), project, catalog)
 
 
+async def copy_with_schema(copy=executor._copy_table_into_destination, **job):
+    """With WRITE_TRUNCATE, BigQuery gives a table the columns of its source. The emulator would keep the old ones."""
+    project, dataset, table, context = (job[name] for name in ("dst_proj", "dst_ds", "dst_table_id", "ctx"))
+    if job["write_disposition"] == "WRITE_TRUNCATE":
+        context.engine.execute(f"DROP TABLE IF EXISTS {executor.quoted_table_ref(project, dataset, table)}")
+        context.catalog.delete_table(project, dataset, table, not_found_ok=True)
+    await copy(**job)
+
+
+executor._copy_table_into_destination = copy_with_schema
 executor.sync_created_table = interpreter.sync_created_table = sync_table
 
 for view in ("tables", "columns"):

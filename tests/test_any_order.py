@@ -10,7 +10,6 @@ import pytest
 from oracle import Arrival, Row, Rules
 
 from loadstone import fold
-from loadstone.engines.remote.engine import Remote
 
 START = datetime.fromisoformat("2026-01-10")
 SHAPES = [
@@ -78,7 +77,7 @@ def fold_somewhere(monkeypatch, seed):
     if seed % 3:
         monkeypatch.setattr(fold, "_SMALL_TABLE", 0)
     if seed % 3 == 2:
-        monkeypatch.setattr(Remote, "edge_rows", 0)
+        monkeypatch.setattr(fold.observations, "FEW_KEYS", 0)
 
 
 def shown(row):

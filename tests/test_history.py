@@ -14,6 +14,7 @@ def test_counts_are_of_new_changed_and_closed_keys(project):
     assert (load.read, load.accepted, load.repeats) == (4, 3, 1)
 
 
+@pytest.mark.core
 def test_a_split_version_keeps_its_surrogate_and_load_on_the_earlier_part(project):
     project.run(
         {"tables/dds/t.yml": CHANGES % ", surrogate: sk", "in/a.csv": "id,v,changed\n1,a,2026-01-01\n1,a,2026-01-05\n"}
@@ -58,6 +59,7 @@ def test_values_that_the_engine_hashes_alike_are_still_a_change(project, type_, 
     assert project.run({"in/2026-01-02.csv": dump(after)})["dds.t"].updated == len(after)
 
 
+@pytest.mark.core
 def test_wider_types_and_new_columns_open_no_version_by_themselves(project):
     project.run({"tables/dds/t.yml": DUMPS % "", "in/2026-01-01.csv": "id,v,seen\n1,5,2026-01-01\n2,6,2026-01-01\n"})
     project.run({"in/2026-01-02.csv": "id,v,seen,more\n1,5.0,2026-01-01 00:00:00,\n2,6.5,2026-01-01 00:00:00,x\n"})
@@ -119,6 +121,7 @@ class TestHistoryOfAQuery:
             (1, "C", "2026-01-03", None),
         ]
 
+    @pytest.mark.core
     def test_a_correction_of_the_newest_date_replaces_its_result(self, project):
         project.run({"in/2026-01-01.csv": "id,v\n1,a\n", "in/2026-01-02.csv": "id,v\n1,typo\n"})
         project.run({"in/2026-01-02.csv": "id,v\n1,a\n"})

@@ -31,6 +31,7 @@ def test_rows_of_any_kind_are_looked_up_again_by_columns_that_are_excluded(proje
     assert project.columns("dm.all") == ["id", "segment"]
 
 
+@pytest.mark.core
 def test_a_chain_follows_a_change_at_any_link(project):
     project.write(
         {

@@ -10,6 +10,7 @@ def sql(header, query):
     return f"/*---\n{header}\n---*/\n{query}"
 
 
+@pytest.mark.core
 def test_only_the_rows_that_change_are_written(project):
     project.run({**SOURCE, "tables/dm/g.sql": "select g, sum(n) as n from ods.t group by g"})
     load = project.run({"in/2026-01-02.csv": "id,g,n\n1,a,15\n2,a,15\n3,b,31\n"}, force_incremental=True)["dm.g"]
@@ -34,6 +35,7 @@ def test_a_key_that_comes_twice_holds_also_when_refreshing_in_part(project):
     assert "same key" in held["dm.a"].message
 
 
+@pytest.mark.core
 def test_a_discarded_result_is_made_up_for_by_the_next(project):
     project.run({**SOURCE, "tables/dm/a.sql": sql("checks: [assert: n > 0]", "select id, n from ods.t")})
     project.run({"in/2026-01-02.csv": "id,g,n\n1,a,-1\n2,a,21\n3,b,30\n"}, exit_code=1)
@@ -42,6 +44,7 @@ def test_a_discarded_result_is_made_up_for_by_the_next(project):
     assert project.rows("select n from dm.a") == [(11,), (21,), (30,)]
 
 
+@pytest.mark.core
 def test_an_upsert_of_a_query_accumulates(project):
     project.run({**SOURCE, "tables/dm/a.sql": sql("{kind: upsert, key: id, mutable: n}", "select id, g, n from ods.t")})
     project.run({"in/2026-01-02.csv": "id,g,n\n2,z,21\n3,b,30\n4,c,40\n"})
@@ -68,6 +71,7 @@ def test_a_column_of_only_nulls_fits_any_use(project):
     assert project.rows("select total from dm.a") == [(2.5,)]
 
 
+@pytest.mark.core
 def test_views_follow_their_query_and_users_views_survive(project):
     project.run({**SOURCE, "tables/ods/v.sql": sql("kind: view", "select * from ods.t where n > 10")})
     project.by_hand("create view ods.mine as select id from ods.t")

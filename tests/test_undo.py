@@ -21,6 +21,7 @@ class TestUndo:
         ("keys", "left"),
         [("kind: append", [(1, "a")]), ("delivers: snapshots", [(1, "a")]), ("kind: upsert, key: id", [(1, "a")])],
     )
+    @pytest.mark.core
     def test_a_correction_gives_way_to_what_it_replaced_though_the_file_is_gone(self, project, keys, left):
         project.run({"tables/ods/t.yml": f"{{from: 'in/{{date}}.csv', {keys}}}", "in/2026-01-01.csv": "id,v\n1,a\n"})
         bad = project.run({"in/2026-01-01.csv": "id,v,added\n2,b,x\n"})["ods.t"].load
@@ -135,6 +136,7 @@ class TestUndo:
         undo(project, big, accept="dm.t")
         assert project.rows("select total from dm.t") == [(1,)]
 
+    @pytest.mark.core
     def test_a_dry_run_shows_the_rows_and_changes_none(self, project):
         files = {"tables/ods/c.yml": DICTIONARY, "tables/dm/t.sql": "select max(v) as top from ods.c"}
         project.run(files | {"c/2026-01-01.csv": "id,v\n1,a\n"})

@@ -72,8 +72,8 @@ class Engine(ABC):
     dialect: ClassVar[str]
     _begin: ClassVar[str] = "BEGIN"
     transactional: ClassVar[bool] = True
-    edge_rows: ClassVar[int] = 0
-    """Up to so many outside rows are folded at the edge, since that takes fewer statements here."""
+    is_dear: ClassVar[bool] = False
+    """Whether a statement takes long however little it does, so that it pays to send few."""
     any_order: ClassVar[str] = ""
     """The ORDER BY of a window that numbers its rows in no particular order."""
     sessions: int = 1

@@ -16,7 +16,7 @@ from pyarrow import parquet
 
 from loadstone.engines.base import Design, Row, Write
 from loadstone.engines.remote.engine import Remote
-from loadstone.engines.remote.types import NATIVE, portable
+from loadstone.engines.remote.types import portable
 from loadstone.model.errors import Blocked, DataError, EngineError, ProjectError, StatementError
 from loadstone.model.hidden import SCHEMA
 from loadstone.model.types import (
@@ -26,6 +26,7 @@ from loadstone.model.types import (
     DOUBLE,
     INSTANT,
     INTEGER,
+    NATIVE,
     TEXT,
     TIME,
     TIMESTAMP,

@@ -14,9 +14,8 @@ from snowflake.connector.constants import FIELD_ID_TO_NAME
 
 from loadstone.engines.base import Design, Row
 from loadstone.engines.remote.engine import Remote
-from loadstone.engines.remote.types import NATIVE
 from loadstone.model.errors import DataError, EngineError, ProjectError, StatementError
-from loadstone.model.types import BIGINT, BOOLEAN, DATE, DOUBLE, INSTANT, TEXT, TIME, TIMESTAMP, Columns
+from loadstone.model.types import BIGINT, BOOLEAN, DATE, DOUBLE, INSTANT, NATIVE, TEXT, TIME, TIMESTAMP, Columns
 from loadstone.sql.text import literal, qualified, quote
 
 _OURS = {
@@ -150,6 +149,5 @@ class Snowflake(Remote):
 def _ours(column: Any) -> str:
     name = FIELD_ID_TO_NAME[column.type_code]
     if name == "FIXED":
-        # Every integer has 38 digits here, BIGINT too.
-        return f"DECIMAL({column.precision},{column.scale})" if column.scale else BIGINT
+        return f"DECIMAL({column.precision},{column.scale})" if column.scale or column.precision > 18 else BIGINT
     return _OURS.get(name) or NATIVE + name

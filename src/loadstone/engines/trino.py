@@ -15,7 +15,7 @@ from trino import exceptions
 
 from loadstone.engines.base import Design, Row
 from loadstone.engines.remote.engine import Remote
-from loadstone.engines.remote.types import NATIVE, decimal_of
+from loadstone.engines.remote.types import decimal_of
 from loadstone.model.errors import DataError, EngineError, ProjectError, StatementError
 from loadstone.model.hidden import SCHEMA
 from loadstone.model.types import (
@@ -25,6 +25,7 @@ from loadstone.model.types import (
     DOUBLE,
     INSTANT,
     INTEGER,
+    NATIVE,
     TEXT,
     TIME,
     TIMESTAMP,

@@ -15,6 +15,7 @@ from loadstone.model.hidden import AT, DELIVERY, MARK, REV, Mark
 from loadstone.sql.text import any_of, equal, listed, literal, one_of, same, taken, union_all
 from loadstone.store.target import Target
 
+FEW_KEYS = 200_000
 IN_ASIDE = "_load_in_aside"
 IS_ROW = f"{MARK} = {literal(Mark.ROW)}"
 
@@ -44,8 +45,7 @@ def fold(target: Target, accepted: Accepted, kind: Kind) -> Draft:
         arrivals, repeats, snapshot_impacts = snapshots.differences(target, accepted)
         impacts += snapshot_impacts
         also_touched += snapshots.retimed(target, accepted)
-    if accepted.at_edge:
-        target, arrivals = _together(target, arrivals, also_touched)
+    target, arrivals = _together(target, accepted, arrivals, also_touched)
     at_edge, engine = target.engine is not engine, target.engine
     if accepted.resent and not table.snapshots:
         news = engine.stage(_news(target, replace(accepted, rows=arrivals)))
@@ -114,16 +114,23 @@ def fold(target: Target, accepted: Accepted, kind: Kind) -> Draft:
     )
 
 
-def _together(target: Target, arrivals: str, also_touched: list[str]) -> tuple[Target, str]:
-    """Outside rows meet the stored ones at the edge if they are few, and else in the warehouse."""
-    engine, key = target.engine, listed(target.table.key)
-    if not target.may_be_excerpted or engine.edge.count(arrivals) > engine.edge_rows:
-        return target, engine.from_edge(arrivals)
-    keys = engine.from_edge(f"(SELECT DISTINCT {key} FROM {arrivals} AS a)")
-    if also_touched:
-        others = f"SELECT {key} FROM {target.observations} AS o WHERE {any_of(also_touched)}"
-        keys = f"(SELECT * FROM {keys} AS k UNION DISTINCT {others})"
-    return target.excerpt(keys), arrivals
+def _together(target: Target, accepted: Accepted, arrivals: str, also_touched: list[str]) -> tuple[Target, str]:
+    """Where statements are dear, a few observations meet the stored ones at the edge. Else they do in the warehouse."""
+    engine, layout, key = target.engine, target.layout, listed(target.table.key)
+    if not target.may_be_excerpted or (accepted.at_edge and engine.edge.count(arrivals) > FEW_KEYS):
+        return target, engine.from_edge(arrivals) if accepted.at_edge else arrivals
+    keys = f"(SELECT DISTINCT {key} FROM {arrivals} AS a)"
+    keys = engine.from_edge(keys) if accepted.at_edge else keys
+    if also_touched or not accepted.at_edge:
+        others = f" UNION DISTINCT SELECT {key} FROM {target.observations} AS o WHERE {any_of(also_touched)}"
+        staged = engine.stage(f"SELECT * FROM {keys} AS k{others if also_touched else ''}")
+        if staged.rows > FEW_KEYS:
+            return target, engine.from_edge(arrivals) if accepted.at_edge else arrivals
+        keys = str(staged)
+    near = target.excerpt(keys)
+    if accepted.at_edge or not accepted.deliveries:
+        return near, arrivals if accepted.deliveries else near.nothing
+    return near, engine.to_edge(arrivals, {name: layout.columns[name] for name in layout.observed})
 
 
 def _first(target: Target, accepted: Accepted, kind: Kind) -> Draft:

@@ -178,7 +178,7 @@ def _state(target: Target, time: datetime) -> str:
     later = [] if target.is_after_all(time) else [f"SELECT {key} FROM {target.rows} AS t WHERE NOT {before}"]
     unsettled = union_all([f"SELECT {key} FROM {target.aside} AS a", *later])
     current = f"SELECT {columns} FROM {target.rows} AS t WHERE {'FALSE' if target.forgets else target.is_current('t')}"
-    if target.engine.transactional and not target.engine.query(f"SELECT 1 FROM {unsettled} AS u LIMIT 1"):
+    if not target.engine.is_dear and not target.engine.query(f"SELECT 1 FROM {unsettled} AS u LIMIT 1"):
         return f"({current})"
     return f"""({current} AND NOT {target.has_key_in("t", unsettled)}
         UNION ALL SELECT {columns} FROM (

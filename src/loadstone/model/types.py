@@ -14,6 +14,8 @@ TIMESTAMP = "TIMESTAMP"
 INSTANT = "TIMESTAMP WITH TIME ZONE"
 UNTYPED = '"NULL"'
 """The type of a column that has held only NULLs so far."""
+NATIVE = "native "
+"""Stands before an engine's own name for a type that a query gives, and DuckDB lacks."""
 
 Columns = dict[str, str]
 """Column names, in order, with their types."""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from loadstone.derive.join import Dimension
 from loadstone.derive.lookups import Lookups
-from loadstone.model.errors import ProjectError, nearest
+from loadstone.model.errors import ProjectError, StatementError, nearest
 from loadstone.model.hidden import IS_CURRENT
 from loadstone.model.table import Table
 from loadstone.model.types import UNTYPED, Columns
@@ -153,8 +153,15 @@ def require_known(run: Run, names: Collection[str]) -> None:
     project = run.project
     for name in names:
         for other, place in project.reads[name].items():
-            spellings = (other, f"main.{other}", f"public.{other}", f"pg_catalog.{other}", other.partition(".")[2])
-            if other not in project.tables and not any(spelling in run.ledger.present for spelling in spellings):
+            if other not in project.tables and other not in run.ledger.present and not _is_readable(run, other):
                 known = [*project.tables, *(name for name in run.ledger.present if not name.startswith("_"))]
                 hint = nearest(next((each for each in known if each.endswith(f".{other}")), other), known)
                 raise ProjectError(f"{place}: no table {other} is declared or in the warehouse. {hint}")
+
+
+def _is_readable(run: Run, name: str) -> bool:
+    """The engine may find a table in its default schema, among its own, or in another catalog."""
+    try:
+        return bool(run.engine.describe(qualified(name)))
+    except StatementError:
+        return False

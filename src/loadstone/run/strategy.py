@@ -43,7 +43,9 @@ def choose(inputs: Inputs, changes: Redeclared, outputs: Columns, supersedes: bo
     key = [name for name in table.key if name in outputs and name not in altered]
     if table.key and not key:
         return Choice(in_full="its key is computed or converted after the query")
-    plan = incremental.plan(query, views, stored, outputs, key, _last_result(inputs, outputs))
+    plan = incremental.plan(
+        query, views, stored, outputs, key, _last_result(inputs, outputs), inputs.run.engine.is_dear
+    )
     if isinstance(plan, str):
         return Choice(in_full=plan)
     reason = _reason_to_start_afresh(inputs, changes, read, supersedes)

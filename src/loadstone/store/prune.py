@@ -26,7 +26,7 @@ def prune(
     ages = {r: now - r.committed_at for r in revisions if r.committed_at and all(r.load <= n for n in needed)}
     old = [revision for revision, age in ages.items() if age > window]
     # Where statements are dear, some days' worth go together.
-    due = window if engine.transactional else window * _PATIENCE
+    due = window * _PATIENCE if engine.is_dear else window
     if any(ages[revision] > due for revision in old if not revision.is_horizon):
         forget(engine, ledger, table, old, thins)
 

@@ -11,7 +11,7 @@ from loadstone.model.hidden import AT, DELIVERY, HASH, IS_CURRENT, LOAD_ID, LOAD
 from loadstone.model.layout import Layout
 from loadstone.model.source import Delivery
 from loadstone.model.table import Table
-from loadstone.model.types import BIGINT, INSTANT, UNTYPED, digits, widen
+from loadstone.model.types import BIGINT, INSTANT, NATIVE, UNTYPED, digits, widen
 from loadstone.sql.text import carried, column, listed, literal, named, qualified, quote, union_all
 from loadstone.store import schema
 from loadstone.store.ledger import State
@@ -67,7 +67,8 @@ class Target:
 
     @property
     def may_be_excerpted(self) -> bool:
-        return self.engine.edge_rows > 0 and not self.is_replaced and self.thaw is None
+        can_travel = not any(type_.startswith(NATIVE) for type_ in self.layout.columns.values())
+        return self.engine.is_dear and can_travel and not self.is_replaced and self.thaw is None
 
     def excerpt(self, keys: str | None = None) -> "Target":
         """The same at the edge, with all that is stored of some keys, or of all."""

@@ -17,10 +17,9 @@ from loadstone.engines.base import Design, Row, Staged
 from loadstone.engines.clickhouse import server, topology, types
 from loadstone.engines.duckdb import DuckDB
 from loadstone.engines.remote.engine import Remote, Shared
-from loadstone.engines.remote.types import NATIVE
 from loadstone.model.errors import DataError, EngineError, StatementError
 from loadstone.model.hidden import SCHEMA
-from loadstone.model.types import INSTANT, TEXT, TIME, TIMESTAMP, Columns
+from loadstone.model.types import INSTANT, NATIVE, TEXT, TIME, TIMESTAMP, Columns
 from loadstone.sql.text import all_of, column, listed, literal, qualified
 
 _HALF_MADE = "_tmp_replace_"

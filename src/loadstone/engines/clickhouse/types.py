@@ -2,8 +2,20 @@
 
 import re
 
-from loadstone.engines.remote.types import NATIVE, decimal_of
-from loadstone.model.types import BIGINT, BOOLEAN, DATE, DOUBLE, INSTANT, INTEGER, TEXT, TIME, TIMESTAMP, UNTYPED
+from loadstone.engines.remote.types import decimal_of
+from loadstone.model.types import (
+    BIGINT,
+    BOOLEAN,
+    DATE,
+    DOUBLE,
+    INSTANT,
+    INTEGER,
+    NATIVE,
+    TEXT,
+    TIME,
+    TIMESTAMP,
+    UNTYPED,
+)
 from loadstone.sql.dialects import NAIVE_ZONE
 
 NAMES = {

@@ -17,7 +17,7 @@ from loadstone.engines.remote import commits, types
 from loadstone.engines.remote.lease import Lease, new_holder
 from loadstone.model.errors import DataError, EngineError, ProjectError, StatementError
 from loadstone.model.hidden import SCHEMA
-from loadstone.model.types import DOUBLE, TEXT, Columns, digits
+from loadstone.model.types import DOUBLE, NATIVE, TEXT, Columns, digits
 from loadstone.sql.dialects import SPELLINGS, verbatim
 from loadstone.sql.text import (
     Value,
@@ -66,7 +66,7 @@ class Remote(Engine):
     """Methods that start with `_send` take text that is `_ready`. All others take Loadstone's standard SQL."""
 
     transactional = False
-    edge_rows = 1_000_000
+    is_dear = True
     sessions = 4
     _types: ClassVar[Mapping[str, str]]
     """The engine's name for each portable type but decimals."""
@@ -255,8 +255,8 @@ class Remote(Engine):
         return self.tables() if self.shared.present is None else self.shared.present
 
     def type_name(self, type_: str) -> str:
-        if type_.startswith(types.NATIVE):
-            return self._own(type_.removeprefix(types.NATIVE))
+        if type_.startswith(NATIVE):
+            return self._own(type_.removeprefix(NATIVE))
         return self._types.get(type_) or self._types.get(types.portable(type_)) or types.portable(type_)
 
     def as_stored(self, relation: str, columns: Columns) -> str:

@@ -11,6 +11,7 @@ from loadstone.model.types import (
     INTEGER,
     INTEGER_DIGITS,
     MAX_DIGITS,
+    NATIVE,
     TEXT,
     TIME,
     TIMESTAMP,
@@ -18,8 +19,6 @@ from loadstone.model.types import (
 )
 from loadstone.sql.text import literal
 
-NATIVE = "native "
-"""Stands before the engine's own name for a type that a query gives, and DuckDB lacks."""
 BEYOND_RANGE = "lies outside the years 1 to 9999, which the warehouse cannot hold"
 
 _SAME = (TEXT, BOOLEAN, INTEGER, BIGINT, "FLOAT", DOUBLE, DATE, TIME, TIMESTAMP, INSTANT)

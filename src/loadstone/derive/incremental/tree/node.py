@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -191,7 +192,7 @@ class Moment:
     def stage(self, query: str) -> Staged:
         if query not in self._staged:
             self._staged[query] = self.engine.stage(query)
-        if self._staged[query].rows > self.budget:
+        if self.budget < math.inf and self._staged[query].rows > self.budget:
             raise TooMuch
         return self._staged[query]
 
