@@ -1,6 +1,7 @@
 """Tables with a past and a present, on which a refresh is compared with the query run afresh."""
 
 from collections import Counter
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 from loadstone.derive.incremental import Input, Plan, plan
 from loadstone.engines import connect
 from loadstone.engines.duckdb import DuckDB
+from loadstone.model.errors import EngineError
 from loadstone.model.types import UNTYPED
 from loadstone.sql.query import Query
 from loadstone.sql.text import enclosed, listed, literal
@@ -42,16 +44,35 @@ class Bench:
         removed = [row for old, new in steps for row in (old - new).elements()]
         parts = {"": states[-1], **({"_added": added, "_removed": removed, "_before": states[0]} if steps else {})}
         for suffix, rows in parts.items():
-            typed = ", ".join(
-                f"{column} {self.engine.type_name(type_) if type_ != UNTYPED else type_}"
-                for column, type_ in columns.items()
-            )
-            tuples = ", ".join(f"({', '.join(map(literal, row))})" for row in rows)
-            insert = f"INSERT INTO {name}{suffix} VALUES {tuples}" if rows else ""
-            table = name + suffix
-            self.engine.query(f"DROP TABLE IF EXISTS {table} CASCADE; CREATE TABLE {table} ({typed}); {insert}")
+            self._fill(name + suffix, columns, rows)
         now, *change = (name + suffix for suffix in parts)
         self.inputs[name] = Input(columns, now, key, len(states[-1]), *change)
+
+    def _fill(self, table, columns, rows):
+        engine = self.engine
+        engine.drop([table])
+        if UNTYPED in columns.values():
+            engine.query(f"CREATE TABLE {table} ({', '.join(map(' '.join, columns.items()))})")
+        engine.create(table, columns)
+        with engine.staging():
+            engine.apply(table, columns, rows and engine.values(columns, rows))
+
+    def runs(self, text, views):
+        """Whether the engine takes a query as it is written."""
+        try:
+            with self._having(views):
+                self.engine.query(Query(text, self.engine.dialect).bind({}, None))
+        except EngineError:
+            return False
+        return True
+
+    @contextmanager
+    def _having(self, views):
+        with ExitStack() as made:
+            for name, text in views.items():
+                self.engine.create_view(name, Query(text, self.engine.dialect).bind({}, None))
+                made.callback(self.engine.query, f"DROP VIEW {name}")
+            yield
 
     def refresh(self, text, key=(), views=None, force=True):
         """Refresh the query's old result, and fail unless that gives the new one."""
@@ -59,21 +80,26 @@ class Bench:
         past = {name: table.before or table.rows for name, table in self.inputs.items()}
         parsed = {name: Query(view, engine.dialect) for name, view in (views or {}).items()}
         for name, view in parsed.items():
-            engine.query(f"DROP VIEW IF EXISTS {name} CASCADE; CREATE VIEW {name} AS {view.text}")
             past[name] = enclosed(view.bind(past, None))
-        with engine.staging():
-            outputs = engine.describe(enclosed(text))
-            stored = engine.stage(f"SELECT * FROM {enclosed(query.bind(past, None))} AS _old ({listed(outputs)})")
+        with self._having(views or {}), engine.staging():
+            outputs = dict(engine.columns_of(query.bind({}, None)))
+
+            def result(tables):
+                rows = engine.renamed(enclosed(query.bind(tables, None)), list(outputs))
+                return engine.stage(f"SELECT * FROM {engine.as_stored(rows, outputs)} AS _result")
+
+            stored = result(past)
             chosen = plan(query, parsed, self.inputs, outputs, key, str(stored))
             if isinstance(chosen, str):
                 return Outcome(reason=chosen)
             if not (refresh := chosen.refresh(engine, force)):
                 return Outcome(plan=chosen)
 
-            fresh = engine.stage(f"SELECT * FROM {enclosed(text)} AS _new ({listed(outputs)})")
+            fresh = result({})
             is_touched = engine.among(chosen.columns, "_row", str(refresh.touched), chosen.columns)
-            assert engine.describe(refresh.rows) == outputs
-            assert self._rows(refresh.rows) == self._rows(fresh, is_touched)
+            refreshed = engine.as_stored(refresh.rows, outputs)
+            assert engine.describe(refreshed) == outputs
+            assert self._rows(refreshed) == self._rows(fresh, is_touched)
             assert self._rows(stored, f"NOT {is_touched}") == self._rows(fresh, f"NOT {is_touched}")
             assert not key or set(chosen.columns) <= set(key)
             if chosen.unique:

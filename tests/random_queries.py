@@ -13,6 +13,8 @@ from random import Random
 TABLES = {"src.a": ("id",), "src.b": ("id",), "src.c": ()}
 """Each table's key. The one without has duplicates."""
 COLUMNS = {"id": "INTEGER", "k": "INTEGER", "g": "INTEGER", "v": "INTEGER", "s": "VARCHAR"}
+FLUENT = ("duckdb", "postgres")
+"""The dialects that run every one of these queries."""
 
 
 @dataclass
@@ -23,6 +25,10 @@ class RandomQuery:
     """Columns to declare as the key, maybe none. They need not be unique in the result."""
     views: dict[str, str] = field(default_factory=dict)
     """The text of each view that it reads, in an order in which they can be created."""
+
+    def spelled_for(self, project):
+        views = {name: project.spelled(text) for name, text in self.views.items()}
+        return RandomQuery(project.spelled(self.text), self.columns, self.key, views)
 
 
 def random_rows(rng: Random, table: str) -> list[tuple]:

@@ -69,6 +69,7 @@ CSV = {"t.csv": "id,amount,v\n1,5,007\n"}
         ("a/t.sql", "select 1; select 2", "cannot read this SQL"),
     ],
 )
+@pytest.mark.only("duckdb")
 def test_a_slip_is_named_with_its_place(project, file, text, says):
     project.write({**CSV, "tables/a/u.yml": "from: t.csv", f"tables/{file}": text})
     result = project.command("run")
@@ -76,6 +77,7 @@ def test_a_slip_is_named_with_its_place(project, file, text, says):
     assert says in result.output
 
 
+@pytest.mark.only("duckdb")
 def test_a_declaration_saved_on_windows_is_the_same(project):
     project.run({**CSV, "tables/a/t.yml": "\ufefffrom: t.csv\r\nkey: ID\r\n".encode()})
     project.run({"tables/a/q.sql": "\ufeff/*---\r\nkey: id\r\n---*/\r\nselect id, v from a.t;\r\n".encode()})

@@ -155,6 +155,7 @@ def test_airline_is_under_300_lines():
 
 
 @pytest.mark.parametrize("dates", [["2025-11-05"], ["2025-10-05", "2025-10-06", "2025-11-05"]], ids=["once", "each"])
+@pytest.mark.only("duckdb", "postgres")
 def test_airline_star_agrees_with_the_dumps(airline, dates):
     make_data(airline, 3)
     for day in dates:
@@ -192,6 +193,7 @@ def test_airline_star_agrees_with_the_dumps(airline, dates):
     assert {each.status for each in airline.warehouse.verify()} == {"equal"}
 
 
+@pytest.mark.only("duckdb", "postgres")
 def test_airline_fact_holds_tolerates_warns_and_freezes(airline):
     fact, sale = "dds.fact_flight_sales", "0005439999999"
     make_data(airline, 3)

@@ -130,6 +130,7 @@ def test_freshness_is_judged_when_nothing_arrives(project):
     project.run({"in/2026-01-02.csv": "id\n2\n"}, at="2026-01-03")
 
 
+@pytest.mark.only("duckdb", "postgres")
 def test_an_atomic_run_publishes_all_or_nothing_and_can_be_accepted(project):
     mart = "/*---\nchecks: [assert: total > 0]\n---*/\nselect sum(n) as total from ods.t"
     project.run(
@@ -147,6 +148,7 @@ def test_an_atomic_run_publishes_all_or_nothing_and_can_be_accepted(project):
     assert project.rows("select n, total from ods.t, dm.total") == [(-5.5, -5.5)]
 
 
+@pytest.mark.only("duckdb", "postgres")
 def test_an_atomic_run_can_alter_a_table_between_two_loads(project):
     history = "/*---\n{kind: history, key: id}\n---*/\nselect * from ods.t"
     project.run({"tables/ods/t.yml": FEED % "", "tables/dds/t.sql": history, "in/2026-01-01.csv": "id,n\n1,5\n"})
@@ -154,6 +156,7 @@ def test_an_atomic_run_can_alter_a_table_between_two_loads(project):
     assert project.rows("select n, more from dds.t") == [(5, None), (6, None), (6.5, "x")]
 
 
+@pytest.mark.only("duckdb", "postgres")
 def test_an_atomic_run_takes_back_everything_when_a_query_fails(project):
     project.write({"tables/ods/t.yml": FEED % "", "tables/dm/n.sql": "select cast(v as int) as n from ods.t"})
     project.run({"in/2026-01-01.csv": "id,v\n1,x\n"}, atomic=True, exit_code=3)

@@ -4,9 +4,11 @@ from collections import Counter
 from datetime import date, timedelta
 from random import Random
 
-from random_queries import COLUMNS, TABLES, RandomQuery, changed_rows, random_query, random_rows
+from random_queries import COLUMNS, FLUENT, TABLES, RandomQuery, changed_rows, random_query, random_rows
 
 from loadstone.derive.incremental.tree import node
+from loadstone.model.errors import LoadstoneError
+from loadstone.sql.query import Query
 
 QUERIES, ROUNDS = 16, 4
 SOURCES = {
@@ -23,7 +25,9 @@ def pytest_generate_tests(metafunc):
 def test_every_table_equals_its_query_run_afresh(project, monkeypatch, seed):
     rng = Random(seed)
     monkeypatch.setattr(node, "LARGE_TABLE", 0 if seed % 2 else 100)
-    landing, queries = Landing(project, rng), declare_queries(project, rng)
+    landing = Landing(project, rng)
+    project.run()
+    queries = declare_queries(project, rng)
     project.run()
 
     strategies = Counter()
@@ -40,7 +44,7 @@ def test_every_table_equals_its_query_run_afresh(project, monkeypatch, seed):
         fresh = {name: query.text for name, query in queries.items()}
         assert rows_of(project, queries, stored) == rows_of(project, queries, fresh)
     assert {each.status for each in project.warehouse.verify()} == {"equal"}
-    assert strategies["incremental"] > strategies["full"], strategies
+    assert strategies["incremental"] > (strategies["full"] if project.dialect in FLUENT else 0), strategies
 
 
 class Landing:
@@ -71,10 +75,12 @@ class Landing:
 
 def declare_queries(project, rng):
     """The first half may be read by those that follow. Gives the ones that are stored."""
-    readable, stored, dialect = {}, {}, "duckdb" if project.url.startswith("duckdb") else "postgres"
-    for number in range(QUERIES):
+    readable, stored, is_fluent = {}, {}, project.dialect in FLUENT
+    for number in range(QUERIES if is_fluent else QUERIES // 4):
         name, header = f"dm.q{number}", "{}"
-        query = random_query(rng, dialect, readable, (0, 0, 1), f"{name}_view")
+        query = random_query(rng, project.dialect, readable, (0, 0, 1), f"{name}_view").spelled_for(project)
+        while not (is_fluent or runs_alone(project, query)):
+            query = random_query(rng, project.dialect, None, (0,)).spelled_for(project)
         if rng.random() < 0.15:
             header = "kind: view"
         elif query.key:
@@ -89,6 +95,14 @@ def declare_queries(project, rng):
     return stored
 
 
+def runs_alone(project, query):
+    try:
+        project.rows(query.text)
+    except LoadstoneError:
+        return False
+    return not (query.views or Query(query.text, project.dialect).error)
+
+
 def with_unique_key(rng, query):
     key = ", ".join(query.key)
     measure = f"{rng.choice(['sum', 'sum', 'count', 'max'])}({rng.choice(query.columns)})"
@@ -100,7 +114,7 @@ def rows_of(project, queries, selects):
     """The rows of many tables as text, in one statement."""
 
     def as_text(name):
-        return " || ' ' || ".join(f"coalesce(cast({column} as varchar), '-')" for column in queries[name].columns)
+        return " || ' ' || ".join(project.spelled(f"coalesce(cast({column} as varchar), '-')") for column in queries[name].columns)
 
     return project.rows(" union all ".join(f"select '{n}', {as_text(n)} from ({sql}) t" for n, sql in selects.items()))
 

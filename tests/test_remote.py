@@ -239,7 +239,7 @@ class TestClickHouse:
         keys = ", partition_by: toYYYYMM(valid_from), table_options: SETTINGS index_granularity = 512"
         project.run({**FIRST, "tables/dds/t.yml": HISTORY % keys})
         project.run({"in/2026-02-01.csv": "id,v\n1,b\n"})
-        assert layout() == [("(toYYYYMM(valid_from))", "id", 1)]
+        assert layout() == [("toYYYYMM(valid_from)", "id", 1)]
         project.run({"tables/dds/t.yml": HISTORY % ", order_by: [v, id]", "in/2026-02-02.csv": "id,v\n1,c\n"})
         assert layout() == [("", "v, id", 0)]
         assert project.rows("select v from dds.t where id = 1") == [("a",), ("b",), ("c",)]

@@ -47,7 +47,7 @@ def test_one_trace_names_the_wrong_dictionary_value_and_its_file(project):
     # The mart row is written again, from a frozen value whose row has had a later load.
     project.run({"tx/2026-06-24.csv": header + "5,2026-06-22,BTC,100000000,1,new\n"})
 
-    found = trace(project, "dm.health", "day = '2026-06-22'", "eur")
+    found = trace(project, "dm.health", "day = date '2026-06-22'", "eur")
     assert values(found["ads.tx"], "id") == [3, 2, 5, 4]
     assert values(found["ads.tx"], "eur")[0] == Decimal(3790155000)
     assert [(u.table, u.rows, u.examples) for u in found["ads.tx"].unmatched] == [
@@ -66,7 +66,7 @@ def test_one_trace_names_the_wrong_dictionary_value_and_its_file(project):
     ]
     assert trace(project, "ads.tx", "id = 3", "status")["ods.tx"].examples[0].delivery == "tx/2026-06-23.csv"
 
-    arguments = "trace", "dm.health", "--where", "day = '2026-06-22'", "--column", "eur"
+    arguments = "trace", "dm.health", "--where", "day = date '2026-06-22'", "--column", "eur"
     said = project.command(*arguments).stdout
     assert "code = USDT had decimals = 0, and now has decimals = 8" in said
     assert "cur/2026-06-22.csv" in said
@@ -81,8 +81,8 @@ SHAPES = [
     ("select region, sum(amount) as v from ods.o join ods.c using (c) group by 1", "region = 'north'", [2, 1], ["a"]),
     ("with t as (select * from dm.view) select id, twice as v from t", "v = 40", [3], None),
     ("select 'o' as s, c as v from ods.o union all select 'c', c from ods.c", "s = 'o' and v = 'a'", [1, 2], None),
-    ("select c as v from ods.o union select c from ods.c", "v = 'b'", [3], ["b"]),
-    ("select c as v from ods.c except select c from ods.o", "true", None, ["d"]),
+    ("select c as v from ods.o union distinct select c from ods.c", "v = 'b'", [3], ["b"]),
+    ("select c as v from ods.c except distinct select c from ods.o", "true", None, ["d"]),
     ("select id, sum(amount) over (partition by c) as v from ods.o", "id = 1", {1, 2}, None),
     ("select distinct on (c) c, amount as v from ods.o order by c, id desc", "c = 'a'", [2], None),
     ("select amount as v from ods.o order by amount desc limit 2", "true", [3, 1], None),
@@ -90,16 +90,18 @@ SHAPES = [
     ("select id as v from ods.o where c in (select c from ods.c where region = 'south')", "true", [3], ["b"]),
     ("select c as v from ods.c where not exists (select 1 from ods.o where o.c = c.c)", "true", None, ["d"]),
     ("select id, region as v from ods.o full join ods.c on o.c = c.c", "id is null", None, ["d"]),
-    ("select id, n as v from ods.o, (values (1), (2)) as t(n) where now() > '2020-01-01'", "id = 4", [4], None),
+    ("select id, n as v from ods.o, (values (1), (2)) as t(n) where current_date > date '2020-01-01'", "id = 4", [4], None),
     ("select id, unnest(array[id, amount]) as v from ods.o", "v = 20", [3], None),
 ]
+LACKING = {"clickhouse": ["unnest"], **dict.fromkeys(["trino", "snowflake", "bigquery"], ("unnest", "distinct on"))}
 
 
 def test_rows_are_followed_through_each_shape_of_query(project):
-    tables = {f"tables/dm/t{number}.sql": sql for number, (sql, *_) in enumerate(SHAPES)}
+    shapes = [each for each in SHAPES if not any(words in each[0] for words in LACKING.get(project.dialect, ()))]
+    tables = {f"tables/dm/t{number}.sql": sql for number, (sql, *_) in enumerate(shapes)}
     view = "/*---\nkind: view\n---*/\nselect id, amount * 2 as twice from ods.o"
     project.run(SHOP | tables | {"tables/dm/view.sql": view})
-    for number, (sql, where, orders, customers) in enumerate(SHAPES):
+    for number, (sql, where, orders, customers) in enumerate(shapes):
         found = trace(project, f"dm.t{number}", where, "v")
         assert found[f"dm.t{number}"].notes == [], sql
         for table, key, expected in (("ods.o", "id", orders), ("ods.c", "c", customers)):

@@ -69,7 +69,7 @@ class BigQuery(Remote):
         TIMESTAMP: "DATETIME",
         INSTANT: "TIMESTAMP",
     }
-    _as_text = "TO_JSON_STRING({})"
+    _as_text = "coalesce(TO_JSON_STRING({}), 'null')"
     _try_cast = "SAFE_CAST({} AS {})"
 
     @classmethod
@@ -152,7 +152,7 @@ class BigQuery(Remote):
         return f"CASE WHEN abs({value}) < 1e{size[0]} THEN ROUND({value}, {size[1]}) END"
 
     def _json(self, value: str) -> str:
-        return f"TO_JSON_STRING({value})"
+        return self._as_text.format(value)
 
     def row_hash(self, columns: Mapping[str, str]) -> str:
         texts = " || ',' || ".join(self._json(self.cast(*each)) for each in columns.items())

@@ -12,15 +12,20 @@ from sqlglot import Dialect, Parser, exp
 from sqlglot.errors import ParseError, SqlglotError
 from sqlglot.tokenizer_core import Token, TokenType
 
+from loadstone.sql.dialects import SPELLINGS
+
 Span = tuple[int, int]
 Edit = tuple[Span, str]
+
+CALLS = (exp.Anonymous, exp.AnonymousAggFunc, exp.ParameterizedAgg)
+"""What a function by its own name is parsed as. The last two are ClickHouse's aggregates."""
 
 _RULES_WITH_SPANS = (
     *("_parse_cte", "_parse_select", "_parse_table", "_parse_named_window", "_parse_ordered", "_parse_function"),
     *("_parse_expression", "_parse_assignment", "_parse_disjunction", "_parse_equality", "_parse_comparison"),
     *("_parse_range", "_parse_bitwise", "_parse_unary", "_parse_column", "_parse_atom"),
 )
-_CALLS_WITH_KEYWORDS = ("CAST", "TRY_CAST", "EXTRACT", "OVERLAY", "POSITION", "SUBSTRING", "TRIM")
+_CALLS_WITH_KEYWORDS = ("CAST", "TRY_CAST", "SAFE_CAST", "EXTRACT", "OVERLAY", "POSITION", "SUBSTRING", "TRIM")
 
 
 class Unparsable(ValueError):
@@ -58,7 +63,7 @@ def _parser(dialect: str) -> type[Parser]:
     rules = {name: _recording_span(getattr(base, name)) for name in _RULES_WITH_SPANS}
     # Left to itself, sqlglot renames functions, reorders or drops their arguments, and sees a lambda in `f(j -> 'a')`.
     calls = {name: rule for name, rule in base.FUNCTION_PARSERS.items() if name in _CALLS_WITH_KEYWORDS}
-    lambdas = {token: rule for token, rule in base.LAMBDAS.items() if token != TokenType.ARROW}
+    lambdas = {token: rule for token, rule in base.LAMBDAS.items() if token != TokenType.ARROW or dialect in SPELLINGS}
     return type("SpanParser", (base,), {**rules, "FUNCTIONS": {}, "FUNCTION_PARSERS": calls, "LAMBDAS": lambdas})
 
 
@@ -105,7 +110,7 @@ def path(node: exp.Column | exp.Table) -> list[str]:
 
 
 def function_name(node: exp.Expr) -> str | None:
-    if isinstance(node, exp.Anonymous):
+    if isinstance(node, CALLS):
         return node.name.lower()
     return node.sql_name().lower() if isinstance(node, exp.Func) else None
 

@@ -16,7 +16,8 @@ from urllib3.exceptions import HTTPError, MaxRetryError
 from loadstone.engines.base import Design, Row, Staged
 from loadstone.engines.clickhouse import server, topology, types
 from loadstone.engines.duckdb import DuckDB
-from loadstone.engines.remote.engine import Remote, Shared
+from loadstone.engines.remote.engine import Remote
+from loadstone.engines.remote.session import Shared
 from loadstone.model.errors import DataError, EngineError, StatementError
 from loadstone.model.hidden import SCHEMA
 from loadstone.model.types import INSTANT, NATIVE, TEXT, TIME, TIMESTAMP, Columns

@@ -29,7 +29,7 @@ def constant(reader: Reader, node: exp.Expr) -> Result | None:
     tree = Query(native(relation, dialect), dialect).tree if relation else None
     if not relation or not tree:
         return None
-    if not all(is_built_in(call.name.lower(), dialect) for call in tree.find_all(exp.Anonymous)):
+    if not all(is_built_in(call.name.lower(), dialect) for call in tree.find_all(*syntax.CALLS)):
         return None
     traits = Trait.FLOAT | Trait.UNSTEADY if any(map(may_depend_on_order, tree.walk())) else Trait.FLOAT
     names = [item.output_name.lower() if isinstance(item, exp.Alias | exp.Column) else "" for item in node.selects]

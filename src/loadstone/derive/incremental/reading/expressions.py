@@ -163,7 +163,7 @@ def may_depend_on_order(node: exp.Expr) -> bool:
 
 def _vet(node: exp.Expr, dialect: str) -> None:
     name = function_name(node)
-    is_in_expression = isinstance(node, exp.Anonymous) and not isinstance(node.parent, exp.Table)
+    is_in_expression = isinstance(node, syntax.CALLS) and not isinstance(node.parent, exp.Table)
     if is_in_expression and name and not functions.is_built_in(name, dialect):
         raise Unsupported(f"it uses {name}(), which is not built in")
     if name in functions.READ_NAMES and not all(
@@ -228,5 +228,5 @@ def _may_give_float(node: exp.Expr) -> bool:
         return node.is_type("double", "float")
     if isinstance(node, exp.Literal):
         return node.is_number and "e" in node.name.lower()
-    inexact_call = isinstance(node, exp.Anonymous) and function_name(node) not in functions.EXACT
+    inexact_call = isinstance(node, syntax.CALLS) and function_name(node) not in functions.EXACT
     return inexact_call or isinstance(node, exp.Div | exp.Pow)
