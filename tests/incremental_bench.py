@@ -12,7 +12,7 @@ from loadstone.engines.duckdb import DuckDB
 from loadstone.model.errors import EngineError
 from loadstone.model.types import UNTYPED
 from loadstone.sql.query import Query
-from loadstone.sql.text import enclosed, listed, literal
+from loadstone.sql.text import enclosed, listed
 
 
 @dataclass

@@ -114,7 +114,9 @@ def rows_of(project, queries, selects):
     """The rows of many tables as text, in one statement."""
 
     def as_text(name):
-        return " || ' ' || ".join(project.spelled(f"coalesce(cast({column} as varchar), '-')") for column in queries[name].columns)
+        return " || ' ' || ".join(
+            project.spelled(f"coalesce(cast({column} as varchar), '-')") for column in queries[name].columns
+        )
 
     return project.rows(" union all ".join(f"select '{n}', {as_text(n)} from ({sql}) t" for n, sql in selects.items()))
 

@@ -37,5 +37,7 @@ def test_a_refreshed_result_equals_the_query_run_afresh(project, bench, monkeypa
         except Exception as error:
             error.add_note(f"seed {seed}: {query}")
             raise
-        reasons[outcome.reason or ("in full" if outcome.touched is None and project.dialect not in FLUENT else None)] += 1
+        reasons[
+            outcome.reason or ("in full" if outcome.touched is None and project.dialect not in FLUENT else None)
+        ] += 1
     assert reasons[None] > len(seeds) * (0.7 if project.dialect in FLUENT else 0.2), reasons

@@ -90,7 +90,12 @@ SHAPES = [
     ("select id as v from ods.o where c in (select c from ods.c where region = 'south')", "true", [3], ["b"]),
     ("select c as v from ods.c where not exists (select 1 from ods.o where o.c = c.c)", "true", None, ["d"]),
     ("select id, region as v from ods.o full join ods.c on o.c = c.c", "id is null", None, ["d"]),
-    ("select id, n as v from ods.o, (values (1), (2)) as t(n) where current_date > date '2020-01-01'", "id = 4", [4], None),
+    (
+        "select id, n as v from ods.o, (values (1), (2)) as t(n) where current_date > date '2020-01-01'",
+        "id = 4",
+        [4],
+        None,
+    ),
     ("select id, unnest(array[id, amount]) as v from ods.o", "v = 20", [3], None),
 ]
 LACKING = {"clickhouse": ["unnest"], **dict.fromkeys(["trino", "snowflake", "bigquery"], ("unnest", "distinct on"))}
@@ -159,7 +164,7 @@ def test_an_interval_is_followed_with_its_own_bounds(project):
 def test_sql_that_cannot_be_followed_still_names_its_inputs(project):
     project.by_hand("create schema raw", "create table raw.k as select 'a' as c")
     rolled = "select c, sum(amount) as v from dm.o group by rollup (c)"
-    project.run(SHOP | {"tables/dm/o.sql": "select o.* from ods.o join raw.k using (c)", "tables/dm/t.sql": rolled})
+    project.run(SHOP | {"tables/dm/o.sql": "select o.* from ods.o join raw.k on k.c = o.c", "tables/dm/t.sql": rolled})
     found = trace(project, "dm.t", "c = 'a'")
     assert "cannot be followed row by row" in found["dm.t"].notes[0]
     assert {name: hop.rows for name, hop in found.items()} == {"dm.t": 1, "dm.o": None, "ods.o": None, "raw.k": None}

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Self
@@ -44,16 +45,21 @@ class DuckDB(Engine):
     # An incremental refresh that DuckDB refuses to bind falls back to the query as written, and goes on.
     _begin = "BEGIN; SET current_transaction_invalidation_policy = 'SYNTACTIC_ERRORS_DO_NOT_INVALIDATE'"
 
-    def __init__(self, connection: duckdb.DuckDBPyConnection, timezone: str) -> None:
+    def __init__(self, connect: Callable[[], duckdb.DuckDBPyConnection], timezone: str) -> None:
         super().__init__()
-        self.connection = connection
+        self._connect = connect
         self.timezone = timezone
         self.sessions = min(os.cpu_count() or 1, 4)
         self._interrupted = False
         self._sessions: WeakSet[DuckDB] = WeakSet()
         self._on_close = ExitStack()
+
+    @cached_property
+    def connection(self) -> duckdb.DuckDBPyConnection:
+        """It is made at first use, since a table with nothing to load needs none."""
+        connection, zone = self._connect(), literal(self.timezone)
         self._on_close.callback(connection.close)
-        self.query(f"SET TimeZone = {literal(timezone)}; SET Calendar = 'gregorian'; SET enable_progress_bar = false")
+        return connection.execute(f"SET TimeZone = {zone}; SET Calendar = 'gregorian'; SET enable_progress_bar = false")
 
     @classmethod
     def open(
@@ -66,13 +72,14 @@ class DuckDB(Engine):
     ) -> Self:
         """Take the lock on a database file, waiting for whoever has it. With no file, the database is in memory."""
         if path is None or (read_only and not path.exists()):
-            engine = cls(_connect(":memory:", memory, False, on_wait), timezone)
+            engine = cls(partial(_connect, ":memory:", memory, False, on_wait), timezone)
             spill = engine._on_close.enter_context(TemporaryDirectory(prefix="loadstone-", ignore_cleanup_errors=True))
             engine.query(f"SET temp_directory = {literal(spill)}")
             return engine
         with ExitStack() as held:
             held.enter_context(turn_at(path.resolve()))
-            engine = cls(_connect(str(path), memory, read_only, on_wait), timezone)
+            connection = held.enter_context(_connect(str(path), memory, read_only, on_wait))
+            engine = cls(lambda: connection, timezone)
             held.push(engine._on_close)
             engine._on_close = held.pop_all()
         return engine
@@ -88,7 +95,7 @@ class DuckDB(Engine):
         return relation
 
     def session(self) -> Self:
-        other = type(self)(self.connection.cursor(), self.timezone)
+        other = type(self)(self.connection.cursor, self.timezone)
         self._sessions.add(other)
         return other
 
@@ -122,8 +129,9 @@ class DuckDB(Engine):
         self._interrupted = True
         for other in self._sessions:
             other.interrupt()
-        with suppress(duckdb.ConnectionException):
-            self.connection.interrupt()
+        if "connection" in vars(self):
+            with suppress(duckdb.ConnectionException):
+                self.connection.interrupt()
 
     def tables(self) -> dict[str, str]:
         return dict(

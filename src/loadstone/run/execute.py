@@ -37,7 +37,7 @@ def execute(run: Run, names: Sequence[str], atomic: bool = False) -> RunResult:
     for name in names:
         redeclared(run.project.tables[name], run.ledger, run.project.settings.timezone)
     # Sessions that create one schema side by side would collide.
-    schemas = {name.partition(".")[0] for name in names} - {name.partition(".")[0] for name in run.ledger.present}
+    schemas = {name.partition(".")[0] for name in names} - {name.partition(".")[0] for name in run.ledger.states}
     known = _positions(run.ledger)
     for schema in schemas:
         run.engine.create_schema(schema)

@@ -57,7 +57,7 @@ def why_volatile(tree: exp.Expr, dialect: str) -> str | None:
         if name and isinstance(node.parent, exp.Table | exp.Lateral) and node.arg_key == "this":
             if name not in _STEADY_TABLE_FUNCTIONS:
                 return f"it reads from {name}()"
-        elif dialect == "clickhouse" and isinstance(node, exp.In) and getattr(node.args.get("field"), "table", ""):
+        elif dialect == "clickhouse" and isinstance(node, exp.Column) and node.arg_key == "field" and node.table:
             return "it may read a table with no FROM, after IN"
         elif isinstance(node, exp.TableSample):
             return "it takes a sample"

@@ -23,7 +23,7 @@ _SETTINGS = {
 }
 
 
-def connect(url: str, timezone: str, password: str | None = None) -> Connection:
+def connect(url: str, timezone: str, password: str | None = None, settings: dict[str, str] | None = None) -> Connection:
     """A connection in which each statement commits by itself."""
     try:
         given: dict[str, Any] = conninfo_to_dict(url)
@@ -40,7 +40,7 @@ def connect(url: str, timezone: str, password: str | None = None) -> Connection:
         if url.count("@") > 1 or "@" in str(given.get("dbname", "")):
             reason = "its URL has an @ or / in the password. Write them as %40 and %2F"
         raise EngineError(f"Cannot connect to PostgreSQL: {reason}") from None
-    settings = _SETTINGS | {"TimeZone": timezone}
+    settings = _SETTINGS | {"TimeZone": timezone} | (settings or {})
     with plain_errors():
         connection.execute("; ".join(f"SET {name} = {literal(value)}" for name, value in settings.items()))
     return connection

@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from functools import cached_property
 from typing import Self
 from weakref import WeakSet
 from zlib import crc32
@@ -10,7 +11,7 @@ from zlib import crc32
 from loadstone.engines.base import Design, Engine, Row, Staged
 from loadstone.engines.duckdb import DuckDB
 from loadstone.engines.postgres import transfer, types, views
-from loadstone.engines.postgres.connection import connect, plain_errors
+from loadstone.engines.postgres.connection import Connection, connect, plain_errors
 from loadstone.model.errors import DataError, EngineError, ProjectError, StatementError
 from loadstone.model.types import TEXT, Columns, digits
 from loadstone.sql.text import all_of, any_of, column, listed, literal, named, one_of, qualified, quote, union_all
@@ -18,10 +19,12 @@ from loadstone.sql.text import all_of, any_of, column, listed, literal, named, o
 # Advisory locks. A run has the first to itself. Each of its sessions shares the second, so that the next run can
 # wait for any that outlives the connection which held the first.
 _RUN_LOCK, _SESSION_LOCK = (f"{crc32(b'loadstone') >> 1}, {number}" for number in (1, 2))
+_TAKE_LOCKS = f"""SELECT CASE WHEN NOT pg_try_advisory_lock({_RUN_LOCK}) THEN FALSE
+    WHEN pg_try_advisory_lock({_SESSION_LOCK}) THEN pg_advisory_unlock({_SESSION_LOCK}) END"""
 # Staged tables are small and short-lived: rough statistics do, and compiling their queries never pays.
 # The default cost of a random read is that of spinning disks, and has a large table scanned for a few keys.
-_TUNING = """SET default_statistics_target = 2; SET jit = off; SET random_page_cost = 1.1;
-    SET work_mem = '128MB'; SET temp_buffers = '128MB'"""
+_TUNING = {"default_statistics_target": "2", "jit": "off", "random_page_cost": "1.1"}
+_TUNING |= dict.fromkeys(("work_mem", "temp_buffers"), "128MB")
 _LOCK_PATIENCE = 0.2
 _FEW_VALUES = 20
 _MAY_BE_REFUSED = ("SELECT", "CREATE VIEW", "CREATE OR REPLACE VIEW")
@@ -31,53 +34,56 @@ class Postgres(Engine):
     dialect = "postgres"
     sessions = 4
 
-    def __init__(self, url: str, edge: DuckDB) -> None:
+    def __init__(self, url: str, edge: DuckDB, first: "Postgres | None" = None) -> None:
         super().__init__()
-        self._url, self._edge = url, edge
+        self._url, self._edge, self._first = url, edge, first
         self._sessions: WeakSet[Postgres] = WeakSet()
-        self.connection = connect(url, edge.timezone)
-        self.query(_TUNING)
+        self._on_close = ExitStack()
+        self._on_close.callback(edge.close)
+
+    @cached_property
+    def connection(self) -> Connection:
+        """It is made at first use, since a table with nothing to load needs none."""
+        connection = connect(self._url, self._edge.timezone, settings=_TUNING)
+        self._on_close.callback(connection.close)
+        if self._first:
+            with plain_errors():
+                connection.execute(f"SELECT pg_advisory_lock_shared({_SESSION_LOCK})")
+                # The run's lock may have gone with its connection.
+                self._first.connection.execute("SELECT 1")
+        return connection
+
+    @cached_property
+    def is_distributed(self) -> bool:
         (version,) = self.one("SELECT version()")
-        self.is_distributed = "Greenplum" in version or "Cloudberry" in version
+        return "Greenplum" in version or "Cloudberry" in version
 
     @classmethod
     def open(cls, url: str, timezone: str, memory: str, read_only: bool, on_wait: Callable[[], None]) -> Self:
-        edge = DuckDB.open(None, timezone, memory)
-        try:
-            engine = cls(url, edge)
-        except BaseException:
-            edge.close()
-            raise
-        if read_only:
-            # All that a verb reads is of one moment. Nothing is ever committed.
-            engine.query("BEGIN ISOLATION LEVEL REPEATABLE READ")
-            engine._in_transaction = True
-            return engine
-        for lock in (_RUN_LOCK, _SESSION_LOCK):
-            while not engine.one(f"SELECT pg_try_advisory_lock({lock})")[0]:
+        engine = cls(url, DuckDB.open(None, timezone, memory))
+        with ExitStack() as on_failure:
+            on_failure.callback(engine.close)
+            if read_only:
+                # All that a verb reads is of one moment. Nothing is ever committed.
+                engine.query("BEGIN ISOLATION LEVEL REPEATABLE READ")
+                engine._in_transaction = True
+            while not (read_only or engine.one(_TAKE_LOCKS)[0]):
                 on_wait()
                 time.sleep(_LOCK_PATIENCE)
-        engine.query(f"SELECT pg_advisory_unlock({_SESSION_LOCK})")
+            on_failure.pop_all()
         return engine
 
     def session(self) -> Self:
-        other = type(self)(self._url, self._edge.session())
-        other.query(f"SELECT pg_advisory_lock_shared({_SESSION_LOCK})")
-        try:
-            self.query("SELECT 1")
-        except EngineError:
-            other.close()
-            raise
+        other = type(self)(self._url, self._edge.session(), self)
         self._sessions.add(other)
         return other
 
     def close(self) -> None:
-        self.connection.close()
-        self._edge.close()
+        self._on_close.close()
 
     def interrupt(self) -> None:
         self._edge.interrupt()
-        for other in self._sessions:
+        for other in (each for each in self._sessions if "connection" in vars(each)):
             with suppress(EngineError), plain_errors():
                 other.connection.cancel_safe()
                 other.connection.close()

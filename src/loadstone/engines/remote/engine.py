@@ -1,33 +1,24 @@
-"""The engine, but for what each warehouse does its own way."""
+"""How these engines stage rows and write tables."""
 
 import re
 import time
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass, field
-from json import dumps
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
-from loadstone.engines.base import STAGE_PREFIX, Design, Engine, Row, Staged, Write
+from loadstone.engines.base import STAGE_PREFIX, Design, Staged, Write
 from loadstone.engines.duckdb import DuckDB
-from loadstone.engines.remote import commits, types
+from loadstone.engines.remote import commits, transfer
+from loadstone.engines.remote.expressions import Expressions
 from loadstone.engines.remote.lease import Lease, new_holder
-from loadstone.model.errors import DataError, EngineError, ProjectError, StatementError
+from loadstone.engines.remote.session import Session, Shared
+from loadstone.model.errors import StatementError
 from loadstone.model.hidden import SCHEMA
-from loadstone.model.types import DOUBLE, NATIVE, TEXT, Columns, digits
-from loadstone.sql.dialects import SPELLINGS, verbatim
+from loadstone.model.types import Columns
 from loadstone.sql.text import (
-    Value,
-    all_of,
-    any_of,
-    column,
-    enclosed,
-    equal,
     listed,
-    literal,
     named,
     qualified,
     quote,
@@ -37,75 +28,19 @@ from loadstone.sql.text import (
 _SCRATCH_PREFIX = "_load_scratch_"
 """Of what a verb that only reads stages. It has no lock, so a run clears that away only once it is old."""
 _SCRATCH_LIFE = 24 * 3600
-_FEW_ROWS, _SHORT_TEXT = 20, 200_000
 _PART, _ADDS = "_load_part", "_load_adds"
 
 
-@dataclass
-class Shared:
-    """What all the sessions of one opening have in common."""
-
-    client: Any
-    holder: str
-    """Tags its statements, and names its lease."""
-    read_only: bool
-    lease: Lease | None = None
-    present: dict[str, str] | None = None
-    """The tables that were last listed, and those made since."""
-    schemas: set[str] = field(default_factory=set)
-    """Those that it has created."""
-    spelled: dict[str, str] = field(default_factory=dict)
-    """The tables whose names are in another letter case than Loadstone would write."""
-    is_unfinished: bool = False
-    is_in_doubt: bool = False
-    """Whether a statement that it gave up on may still be running."""
-    is_interrupted: bool = False
-
-
-class Remote(Engine):
-    """Methods that start with `_send` take text that is `_ready`. All others take Loadstone's standard SQL."""
-
+class Remote(Session, Expressions):
     transactional = False
     is_dear = True
     sessions = 4
-    _types: ClassVar[Mapping[str, str]]
-    """The engine's name for each portable type but decimals."""
     _schema_is: ClassVar[str] = "SCHEMA"
-    _as_text: ClassVar[str | None] = None
-    """Where a join needs a plain equality: any value as a text, which for NULL is one too."""
-    _try_cast: ClassVar[str] = "TRY_CAST({} AS {})"
 
     def __init__(self, shared: Shared, edge: DuckDB) -> None:
-        super().__init__(f"{_SCRATCH_PREFIX}{time.time():.0f}_" if shared.read_only else STAGE_PREFIX)
-        self.shared, self._edge, self._spelling = shared, edge, SPELLINGS[self.dialect]
+        super().__init__(shared, edge, f"{_SCRATCH_PREFIX}{time.time():.0f}_" if shared.read_only else STAGE_PREFIX)
         self._shadows: commits.Shadows | None = None
         self._on_close = ExitStack()
-
-    @classmethod
-    @abstractmethod
-    def _connected(
-        cls, url: str, timezone: str, memory: str, holder: str, read_only: bool, on_wait: Callable[[], None]
-    ) -> AbstractContextManager[Any]:
-        """The maker's client, which all sessions use."""
-
-    @classmethod
-    @abstractmethod
-    def _plain(cls, error: Exception) -> EngineError | None:
-        """One of the client's errors as one of ours."""
-
-    @abstractmethod
-    def _send(self, sql: str) -> list[Row]: ...
-
-    @abstractmethod
-    def _send_for_stream(self, sql: str) -> tuple[list[str], Iterator[Row]]: ...
-
-    @abstractmethod
-    def _send_for_columns(self, select: str) -> list[tuple[str, str]]:
-        """With our names for the types."""
-
-    @abstractmethod
-    def _listing(self) -> Iterable[tuple[str, str, bool]]:
-        """Each table's schema, its name, and whether it is a view."""
 
     @abstractmethod
     def _upload(self, file: Path, columns: Columns) -> str:
@@ -122,14 +57,6 @@ class Remote(Engine):
     @abstractmethod
     def _copy(self, table: str, source: str) -> None:
         """In one step, create or replace a table as a copy of another, with its design."""
-
-    @abstractmethod
-    def _json(self, value: str) -> str:
-        """The JSON text of one value."""
-
-    @abstractmethod
-    def stop(self, holder: str) -> None:
-        """End the statements that carry a holder's tag, and wait until they have ended."""
 
     @classmethod
     def open(cls, url: str, timezone: str, memory: str, read_only: bool, on_wait: Callable[[], None]) -> Self:
@@ -164,167 +91,12 @@ class Remote(Engine):
     def close(self) -> None:
         self._on_close.close()
 
-    def interrupt(self) -> None:
-        self._edge.interrupt()
-        with suppress(EngineError):
-            self.stop(self.shared.holder)
-        self.shared.is_interrupted = self.shared.is_in_doubt = True
-
     @property
-    def edge(self) -> DuckDB:
-        return self._edge
-
-    @classmethod
-    @contextmanager
-    def _plain_errors(cls) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            if plain := cls._plain(error):
-                raise plain from error
-            raise
-
-    @contextmanager
-    def _ready(self, sql: str) -> Iterator[str]:
-        """Around the sending of each statement. Gives it as the warehouse spells it."""
-        if self.shared.is_interrupted:
-            raise KeyboardInterrupt
-        try:
-            with self._plain_errors():
-                yield self._respelled(sql)
-        except BaseException as error:
-            self.shared.is_in_doubt |= not isinstance(error, DataError | StatementError)
-            raise
-
-    def _respelled(self, sql: str) -> str:
-        copies = self._shadows.copies if self._shadows else {}
-        instead = {table: self._spelling.respelled(qualified(copy), {}) for table, copy in copies.items()}
-        return self._spelling.respelled(sql, self.shared.spelled | instead)
-
-    def _own(self, text: str) -> str:
-        return verbatim(text, self.dialect)
-
-    def _terms(self, declared: Iterable[str], columns: Columns) -> list[str]:
-        """Each is a column, or an expression in the warehouse's dialect."""
-        return [quote(each) if each in columns else self._own(each) for each in declared]
-
-    def query(self, sql: str) -> list[Row]:
-        with self._ready(sql) as text:
-            return self._send(text)
-
-    def write(self, statement: str) -> int:
-        return int(self.one(statement)[0])
-
-    def browse(self, sql: str) -> tuple[list[str], Iterator[Row]]:
-        from loadstone.sql.query import Query
-
-        with self._ready(sql) as text:
-            query = Query(text, self.dialect)
-            try:
-                # Nothing but a query can stand in brackets after FROM.
-                names, rows = self._send_for_stream(
-                    f"SELECT * FROM {enclosed(query.body)}" if query.error else query.body
-                )
-            except Exception as error:
-                if query.error and isinstance(plain := self._plain(error), StatementError):
-                    raise ProjectError(f"`query` only reads: give it one SELECT. {plain}") from error
-                raise
-
-        def plainly() -> Iterator[Row]:
-            with self._plain_errors():
-                yield from rows
-
-        return [*map(self._spelling.read_name, names)], plainly()
-
-    def columns_of(self, select: str) -> list[tuple[str, str]]:
-        with self._ready(select) as text:
-            return [(self._spelling.read_name(name), type_) for name, type_ in self._send_for_columns(text)]
-
-    def tables(self) -> dict[str, str]:
-        present, spelled, spelling = {}, {}, self._spelling
-        for schema, name, is_view in self._listing():
-            table = f"{schema}.{name}".lower()
-            present[table] = "VIEW" if is_view else "TABLE"
-            if (text := f"{spelling.name(schema)}.{spelling.name(name)}") != spelling.respelled(qualified(table), {}):
-                spelled[table] = text
-        self.shared.present, self.shared.spelled = present, spelled
-        return dict(present)
-
-    @property
-    def present(self) -> dict[str, str]:
-        return self.tables() if self.shared.present is None else self.shared.present
-
-    def type_name(self, type_: str) -> str:
-        if type_.startswith(NATIVE):
-            return self._own(type_.removeprefix(NATIVE))
-        return self._types.get(type_) or self._types.get(types.portable(type_)) or types.portable(type_)
-
-    def as_stored(self, relation: str, columns: Columns) -> str:
-        return f"(SELECT {named(self.typed(columns))} FROM {relation} AS _typed)"
-
-    def exactly(self, expression: str, type_: str, wanted: str) -> str:
-        converted = self._tried(expression, wanted)
-        if type_ != TEXT:
-            is_kept = f"{self._tried(converted, type_)} = {expression}"
-        else:
-            is_kept = (
-                f"{self.cast(converted, DOUBLE)} = {self._tried(expression, DOUBLE)}" if digits(wanted) else "TRUE"
-            )
-        return f"CASE WHEN {is_kept} THEN {converted} END"
-
-    def _tried(self, expression: str, type_: str) -> str:
-        return self._try_cast.format(expression, self.type_name(type_))
-
-    def as_json(self, columns: Mapping[str, str]) -> str:
-        pairs = (
-            f"{literal(f'{dumps(name)}:')} || coalesce({self._json(sql)}, 'null')" for name, sql in columns.items()
-        )
-        return "(" + " || ".join(["'{'", *[" || ',' || ".join(pairs)] * bool(columns), "'}'"]) + ")"
-
-    @property
-    def hasher(self) -> str:
-        return f"{self.dialect} in {self._edge.timezone}: {self.row_hash({'a': TEXT})}"
-
-    def values(self, columns: Columns, rows: Sequence[Sequence[Value]]) -> str:
-        if len(rows) > _FEW_ROWS or sum(len(str(value)) for row in rows for value in row) > _SHORT_TEXT:
-            return self.from_edge(self._edge.values(columns, rows))
-        typed = (zip(columns.items(), row, strict=True) for row in rows)
-        return union_all(f"SELECT {named({n: self.cast(literal(v), t) for (n, t), v in row})}" for row in typed)
-
-    def fenced(self, relation: str) -> str:
-        return f"(SELECT * FROM {relation} AS _fenced LIMIT {2**62})"
-
-    def equal(self, names: Iterable[str], left: str, right: str, nullable: Collection[str] = ()) -> str:
-        names, text = list(names), self._as_text
-        if not text or not set(names) <= set(nullable):
-            return equal(names, left, right, nullable)
-        texts = (f"{text.format(column(name, left))} = {text.format(column(name, right))}" for name in names)
-        return all_of([equal(names, left, right, nullable), *texts])
-
-    def restrict(self, relation: str, names: Sequence[str], keys: Staged | str, nullable: Sequence[str] = ()) -> str:
-        """Only plain equality lets an engine skip files, so keys with a NULL in them are looked for on their own."""
-        plain = super().restrict(relation, names, keys)
-        if not nullable:
-            return plain
-        has_null = any_of(f"{quote(name)} IS NULL" for name in nullable)
-        rows, wanted = (f"(SELECT * FROM {each} AS _all WHERE {has_null})" for each in (relation, keys))
-        rest = f"SELECT * FROM {rows} AS _all WHERE {self.among(names, '_all', wanted, nullable)}"
-        return union_all([f"SELECT * FROM {plain} AS _all", rest])
+    def _copies(self) -> Mapping[str, str]:
+        return self._shadows.copies if self._shadows else {}
 
     def from_edge(self, relation: str) -> str:
-        edge = self._edge
-        columns = edge.describe(relation)
-        places = {name: f"c{place}" for place, name in enumerate(columns)}
-        packed = {places[name]: types.packed(name, quote(name), type_) for name, type_ in columns.items()}
-        with TemporaryDirectory(prefix="loadstone-") as folder:
-            file = Path(folder) / "rows.parquet"
-            try:
-                edge.query(f"COPY (SELECT {named(packed)} FROM {relation} AS _rows) TO {literal(str(file))}")
-            except EngineError as error:
-                raise DataError(str(error)) if types.BEYOND_RANGE in str(error) else error from None
-            rows = self._upload(file, {places[name]: types.carrier(type_) for name, type_ in columns.items()})
-        typed = {name: self.cast(quote(places[name]), type_) for name, type_ in columns.items()}
-        return f"(SELECT {named(typed)} FROM {rows} AS _uploaded)"
+        return transfer.upload(self, relation, self._upload)
 
     def all_from_edge(self, *relations: str | None) -> list[str | None]:
         parts = {place: relation for place, relation in enumerate(relations) if relation}
@@ -336,14 +108,7 @@ class Remote(Engine):
         ]
 
     def to_edge(self, relation: str, columns: Columns) -> str:
-        places = {name: f"c{place}" for place, name in enumerate(columns)}
-        packed = {places[name]: self.cast(quote(name), types.carrier(type_)) for name, type_ in columns.items()}
-        with TemporaryDirectory(prefix="loadstone-") as folder:
-            self._download(f"SELECT {named(packed)} FROM {relation} AS _rows", Path(folder))
-            if not (files := [literal(str(file)) for file in Path(folder).iterdir() if file.stat().st_size]):
-                return self._edge.nothing(columns)
-            typed = {name: types.unpacked(places[name], type_) for name, type_ in columns.items()}
-            return str(self._edge.stage(f"SELECT {named(typed)} FROM read_parquet([{', '.join(files)}])"))
+        return transfer.download(self, relation, columns, self._download)
 
     @contextmanager
     def staging(self) -> Iterator[None]:
@@ -431,7 +196,7 @@ class Remote(Engine):
         return qualified(self.clone(table))
 
     def clone(self, table: str) -> str:
-        self._copy(name := self.new_name(), self._shadows.copies.get(table, table) if self._shadows else table)
+        self._copy(name := self.new_name(), self._copies.get(table, table))
         return name
 
     def replace(self, table: str, staged: str) -> None:
