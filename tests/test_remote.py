@@ -7,10 +7,13 @@ from datetime import UTC, date, datetime, timedelta
 from datetime import time as time_of_day
 from decimal import Decimal
 from itertools import count
+from urllib.parse import urlsplit
 from uuid import UUID
 
 import pyarrow as pa
 import pytest
+import trino
+from rigs.trino import splits_by_node
 
 import loadstone
 from loadstone import EngineError, engines, fold
@@ -249,11 +252,22 @@ class TestClickHouse:
 class TestTrino:
     @pytest.mark.core
     def test_both_nodes_do_work(self, project):
-        from rigs.trino import splits_by_node
-
         before = splits_by_node(project.url)
         project.run(FIRST | MART)
         assert [splits > before[node] for node, splits in splits_by_node(project.url).items()] == [True, True]
+
+    def test_rows_that_are_joined_on_null_are_found_once_a_dynamic_filter_is_ready(self, project, monkeypatch):
+        connect, catalog = trino.dbapi.Connection, urlsplit(project.url).path[1:]
+
+        def patient(session_properties, **options):
+            waits = {f"{catalog}.dynamic_filtering_wait_timeout": "5s"}
+            return connect(session_properties=session_properties | waits, **options)
+
+        monkeypatch.setattr(trino.dbapi, "Connection", patient)
+        query = "select a.id from ods.t a join ods.t b on a.v is not distinct from b.v where b.id = 1"
+        files = {"tables/ods/t.yml": "{from: t.csv, columns: {v: text}}", "t.csv": "id,v\n1,\n2,\n"}
+        project.run(files | {"tables/dm/a.sql": query})
+        assert project.rows("select id from dm.a") == [(1,), (2,)]
 
     def test_partitions_outlast_a_rebuilding_and_an_undo(self, project):
         project.run({**FIRST, "tables/dds/t.yml": HISTORY % ", partition_by: [v, year(valid_from)]"})

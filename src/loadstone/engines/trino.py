@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -50,6 +51,8 @@ _URL = "trino://USER@HOST:PORT/ICEBERG_CATALOG?staging=HIVE_CATALOG&location=s3:
 @dataclass(frozen=True)
 class Cluster:
     connection: Any
+    unfiltered: Any
+    """The same without dynamic filtering, which loses rows that are joined on a NULL."""
     staging: str
     """A Hive catalog, through which files are read."""
     location: str
@@ -76,7 +79,8 @@ class Trino(Remote):
         session = {f"{options['staging']}.timestamp_precision": "MICROSECONDS"}
         session |= {f"{catalog}.expire_snapshots_min_retention": options["retention"]} if "retention" in options else {}
         password = trino.auth.BasicAuthentication(user, unquote(parts.password)) if parts.password else None
-        connection = trino.dbapi.Connection(
+        connect = partial(
+            trino.dbapi.Connection,
             host=parts.hostname or "",
             port=parts.port,
             user=user,
@@ -85,12 +89,16 @@ class Trino(Remote):
             catalog=catalog,
             timezone=timezone,
             source=f"loadstone {holder}",
-            session_properties=session,
         )
         location = f"{options['location'].rstrip('/')}/{catalog}"
-        with closing(connection):
+        with (
+            closing(connect(session_properties=session)) as usual,
+            closing(connect(session_properties=session | {"enable_dynamic_filtering": "false"})) as unfiltered,
+        ):
             files, folder = fs.FileSystem.from_uri(location)
-            yield Cluster(connection, options["staging"], location, files, folder, options.get("retention", "7d"))
+            yield Cluster(
+                usual, unfiltered, options["staging"], location, files, folder, options.get("retention", "7d")
+            )
 
     @classmethod
     def _plain(cls, error: Exception) -> EngineError | None:
@@ -112,7 +120,8 @@ class Trino(Remote):
         return list(self._send_for_stream(sql)[1])
 
     def _send_for_stream(self, sql: str) -> tuple[list[str], Iterator[Row]]:
-        cursor = self._cluster.connection.cursor()
+        joins_on_nulls = re.search(r"\bDISTINCT\s+FROM\b", sql, re.IGNORECASE)
+        cursor = (self._cluster.unfiltered if joins_on_nulls else self._cluster.connection).cursor()
         cursor.execute(sql)
         return [each.name for each in cursor.description or ()], map(tuple, cursor)
 
