@@ -19,6 +19,7 @@ import loadstone
 from loadstone import EngineError, engines, fold
 from loadstone.engines.remote import lease
 from loadstone.engines.remote.engine import Remote
+from loadstone.sql.text import qualified
 
 pytestmark = pytest.mark.only("clickhouse", "clickhouse_server", "trino", "snowflake", "bigquery")
 on_servers = pytest.mark.but("clickhouse")
@@ -52,7 +53,7 @@ def statements(monkeypatch, last=None):
 def everything(project):
     """How many rows each table has, bookkeeping and leftovers too."""
     with closing(engines.connect(project.url, project.root, "UTC", "1GiB", True, lambda: None)) as engine:
-        counts = (f"SELECT '{name}', count(*) FROM {name}" for name in engine.tables())
+        counts = (f"SELECT '{name}', count(*) FROM {qualified(name)}" for name in engine.tables())
         return dict(engine.query(" UNION ALL ".join(counts)))
 
 
