@@ -12,7 +12,7 @@ from loadstone.engines.duckdb import DuckDB
 from loadstone.model.errors import EngineError
 from loadstone.model.types import UNTYPED
 from loadstone.sql.query import Query
-from loadstone.sql.text import enclosed, listed
+from loadstone.sql.text import enclosed, listed, literal
 
 
 @dataclass
@@ -28,7 +28,8 @@ class Bench:
     def __init__(self, url=None):
         self.engine = connect(url, Path(), "UTC", "1GiB", False, lambda: None) if url else DuckDB.open(None)
         self.engine.edge.query("SET threads = 1")
-        self.engine.create_schema("src")
+        for schema in ("src", "_loadstone"):
+            self.engine.create_schema(schema)
         self.inputs = {}
 
     def __enter__(self):
@@ -54,8 +55,9 @@ class Bench:
         if UNTYPED in columns.values():
             engine.query(f"CREATE TABLE {table} ({', '.join(map(' '.join, columns.items()))})")
         engine.create(table, columns)
-        with engine.staging():
-            engine.apply(table, columns, rows and engine.values(columns, rows))
+        if rows:
+            tuples = ", ".join(f"({', '.join(map(literal, row))})" for row in rows)
+            engine.query(f"INSERT INTO {table} VALUES {tuples}")
 
     def runs(self, text, views):
         """Whether the engine takes a query as it is written."""

@@ -138,3 +138,11 @@ def test_a_frozen_value_survives_another_type_in_its_dimension(project):
     project.run({"tables/ods/d.sql": "select 1 as id, 5 as v", "tables/ods/f.yml": fact, "f.csv": "id\n1\n"})
     project.run({"tables/ods/d.sql": project.spelled("select 1 as id, cast(6.5 as float8) as v")})
     assert project.rows("select v from ods.f") == [(5,)]
+
+
+def test_a_division_by_an_unknown_value_is_null(project):
+    keys = "lookups: {scale: {table: ods.d, by: code, take: scale, unknown: null}}"
+    keys += ", computed: {units: 'cast(amount / scale as decimal)'}"
+    project.write({"tables/ods/d.yml": "{from: d.csv, key: code}", "d.csv": "code,scale\na,100\n"})
+    project.run({"tables/ods/f.yml": f"{{from: f.csv, {keys}}}", "f.csv": "code,amount\na,200\nb,300\n"})
+    assert project.rows("select code, units from ods.f") == [("a", 2), ("b", None)]

@@ -157,3 +157,14 @@ def test_a_row_that_a_reference_rejected_returns_with_its_parent(project):
     project.run({**SOURCE, "tables/ods/g.yml": "from: g.csv", "g.csv": "g\na\n", "tables/dm/a.sql": query})
     project.run({"g.csv": "g\na\nb\n"})
     assert project.rows("select id from dm.a") == [(1,), (2,), (3,)]
+
+
+@pytest.mark.core
+def test_a_calendar_has_a_row_for_each_day(project):
+    project.run({"tables/dds/days.yml": "{kind: calendar, start: 2026-01-02, end: 2026-01-03}"})
+    project.run({"tables/dds/days.yml": "{kind: calendar, start: 2026-01-02, end: 2026-01-04}"})
+    assert project.rows("select date_key, day_name, is_weekend from dds.days") == [
+        (20260102, "Friday", False),
+        (20260103, "Saturday", True),
+        (20260104, "Sunday", True),
+    ]

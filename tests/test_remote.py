@@ -258,13 +258,13 @@ class TestTrino:
         assert [splits > before[node] for node, splits in splits_by_node(project.url).items()] == [True, True]
 
     def test_rows_that_are_joined_on_null_are_found_once_a_dynamic_filter_is_ready(self, project, monkeypatch):
-        connect, catalog = trino.dbapi.Connection, urlsplit(project.url).path[1:]
+        connect, catalog = trino.dbapi.Connection.__init__, urlsplit(project.url).path[1:]
 
-        def patient(session_properties, **options):
+        def patient(connection, session_properties, **options):
             waits = {f"{catalog}.dynamic_filtering_wait_timeout": "5s"}
-            return connect(session_properties=session_properties | waits, **options)
+            connect(connection, session_properties=session_properties | waits, **options)
 
-        monkeypatch.setattr(trino.dbapi, "Connection", patient)
+        monkeypatch.setattr(trino.dbapi.Connection, "__init__", patient)
         query = "select a.id from ods.t a join ods.t b on a.v is not distinct from b.v where b.id = 1"
         files = {"tables/ods/t.yml": "{from: t.csv, columns: {v: text}}", "t.csv": "id,v\n1,\n2,\n"}
         project.run(files | {"tables/dm/a.sql": query})

@@ -9,7 +9,7 @@ from loadstone.model.change import Draft
 from loadstone.model.errors import blamed_on
 from loadstone.model.hidden import PERIOD_TYPES, REV, VALID_FROM, matches
 from loadstone.model.table import Table
-from loadstone.model.types import INSTANT, Columns
+from loadstone.model.types import INSTANT, UNTYPED, Columns
 from loadstone.sql.text import all_of, any_of, carried, column, is_true, listed, named, quote, surplus, union_all
 from loadstone.store.target import Target
 
@@ -44,6 +44,13 @@ class Lookups:
         for name in (name for name in table.after_lookups if name in table.computed):
             self.computed[name] = bind(table.computed[name], known)
             known[name] = type_of(self.computed[name], "computed", name)
+            if engine.computes_under_nulls:
+                # A row with no match must come to the guard that names its lookup, and not fail here.
+                cases = (
+                    f"WHEN {quote(other)} IS NULL THEN {bind(table.computed[name], known | {other: UNTYPED})}"
+                    for other in sorted(table.used_by(f"computed.{name}") & {*table.after_lookups})
+                )
+                self.computed[name] = f"CASE {' '.join(cases)} ELSE {self.computed[name]} END"
         self.columns = {name: known[name] for name in table.after_lookups}
 
     def added_to(self, rows: str, names: list[str], stored: tuple[Target, str] | None = None) -> str:

@@ -74,6 +74,8 @@ class Engine(ABC):
     transactional: ClassVar[bool] = True
     is_dear: ClassVar[bool] = False
     """Whether a statement takes long however little it does, so that it pays to send few."""
+    computes_under_nulls: ClassVar[bool] = False
+    """Whether an expression can fail on the value that stands in for a NULL."""
     any_order: ClassVar[str] = ""
     """The ORDER BY of a window that numbers its rows in no particular order."""
     sessions: int = 1

@@ -37,6 +37,7 @@ _OF_STATEMENT = re.compile(
 
 class ClickHouse(Remote):
     dialect = "clickhouse"
+    computes_under_nulls = True
     _types = types.NAMES
     _schema_is = "DATABASE"
     _longest_statement = 24 * 3600
