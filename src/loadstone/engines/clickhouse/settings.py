@@ -24,11 +24,16 @@ WISHED: dict[str, Any] = {
     # The table that is dropped is the old copy of one whose data is still there.
     "max_table_size_to_drop": 0,
     "max_partitions_per_insert_block": 0,
+    # A download is read once, from end to end.
+    "output_format_parquet_compression_method": "lz4",
+    "output_format_parquet_write_bloom_filter": 0,
+    "output_format_parquet_write_page_index": 0,
+    "output_format_parquet_max_dictionary_size": 2**14,
     "max_query_size": 2**26,
     "max_ast_elements": 10**7,
     "max_expanded_ast_elements": 10**7,
 }
-"""Without one of these a statement may fail, but gives no wrong result."""
+"""Without one of these a statement may fail or be slow, but gives no wrong result."""
 
 _LIMITED = ("read", "sort", "result", "timeout", "set", "join", "transfer", "distinct", "group_by")
 DEFAULTS: dict[str, Any] = {

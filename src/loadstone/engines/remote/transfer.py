@@ -38,4 +38,4 @@ def download(engine: Engine, relation: str, columns: Columns, fetch: Callable[[s
 
 
 def _places(columns: Columns) -> dict[str, str]:
-    return {name: f"c{place}" for place, name in enumerate(columns)}
+    return {name: f"_load_c{place}" for place, name in enumerate(columns)}
