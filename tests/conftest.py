@@ -142,6 +142,7 @@ def project(request, tmp_path, monkeypatch):
 def pytest_generate_tests(metafunc):
     if "project" in metafunc.fixturenames:
         usual = ["duckdb", pytest.param("postgres", marks=pytest.mark.servers)]
+        usual += ["clickhouse"] if metafunc.definition.get_closest_marker("also_clickhouse") else []
         metafunc.parametrize("project", metafunc.config.getoption("engine") or usual, indirect=True)
 
 

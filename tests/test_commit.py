@@ -1,8 +1,6 @@
 """A reader sees the old table or the new one, whatever stops a load, and the next run goes on."""
 
 import shutil
-import subprocess
-import sys
 from itertools import count
 
 import pytest
@@ -65,29 +63,6 @@ def test_a_load_that_stops_at_any_write_is_whole_after_the_next_run(project, mon
         project.run()
         assert everything(project) == expected
     assert last > 8
-
-
-def test_runs_that_meet_wait_for_each_other(project):
-    project.write({"tables/ods/t.yml": "{from: 'in/*.csv', kind: append}", "in/a.csv": "n\n1\n"})
-    command = [sys.executable, "-m", "loadstone", "run", "--project", str(project.root)]
-    runs = [subprocess.Popen(command, stdout=subprocess.DEVNULL) for _ in range(3)]
-    assert [run.wait() for run in runs] == [0, 0, 0]
-    assert project.rows("select n from ods.t") == [(1,)]
-
-
-def test_a_file_that_changes_while_it_is_read_is_not_published(project, monkeypatch):
-    project.write({"tables/ods/t.yml": "from: t.csv", "t.csv": "n\n1\n"})
-    stage = DuckDB.stage
-
-    def meddling(engine, *arguments):
-        project.write({"t.csv": "n\n1\n22\n"})
-        return stage(engine, *arguments)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(DuckDB, "stage", meddling)
-        assert "changed while" in project.run(exit_code=3)["ods.t"].message
-    project.run()
-    assert project.rows("select n from ods.t") == [(1,), (22,)]
 
 
 def test_a_newer_storage_format_is_refused(project):

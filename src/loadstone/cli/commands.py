@@ -15,6 +15,7 @@ import click
 
 import loadstone
 from loadstone.cli import completion, data, explain, show
+from loadstone.cli.interrupts import interruptible
 from loadstone.cli.progress import progress_display
 from loadstone.model.errors import LoadstoneError, ProjectError
 from loadstone.model.outcome import RunResult
@@ -37,6 +38,9 @@ class _Verbs(click.Group):
     def invoke(self, context: click.Context) -> Any:
         try:
             return super().invoke(context)
+        except KeyboardInterrupt:
+            show.error("Interrupted. What was published is whole, and the next run goes on from there.")
+            sys.exit(130)
         except click.UsageError as error:
             # It quotes the argument, which may be a URL whose flag was forgotten.
             raise click.UsageError(printable(with_urls_masked(error.format_message())), error.ctx) from None
@@ -71,14 +75,12 @@ def verb(command: Command) -> click.Command:
     @functools.wraps(command)
     def guarded(**options: Any) -> None:
         try:
-            code = command(**options)
+            with interruptible():
+                code = command(**options)
             sys.stdout.flush()
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             code = 0
-        except KeyboardInterrupt:
-            show.error("Interrupted. What was published is whole, and the next run goes on from there.")
-            code = 130
         except Exception as error:
             if os.environ.get("LOADSTONE_DEBUG") and not isinstance(error, LoadstoneError):
                 raise

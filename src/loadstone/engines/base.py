@@ -72,6 +72,8 @@ class Engine(ABC):
     dialect: ClassVar[str]
     _begin: ClassVar[str] = "BEGIN"
     transactional: ClassVar[bool] = True
+    keeps_types: ClassVar[bool] = True
+    """Whether a table is known to describe its columns by the very types that it was given."""
     is_dear: ClassVar[bool] = False
     """Whether a statement takes long however little it does, so that it pays to send few."""
     computes_under_nulls: ClassVar[bool] = False

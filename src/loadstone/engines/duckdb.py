@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Self
 from weakref import WeakSet
 
 import duckdb
 
 from loadstone.engines.base import Engine, Row
+from loadstone.engines.scratch import scratch_folder
 from loadstone.engines.turns import turn_at
 from loadstone.model.errors import DataError, EngineError, ProjectError, StatementError
 from loadstone.model.types import (
@@ -73,8 +73,8 @@ class DuckDB(Engine):
         """Take the lock on a database file, waiting for whoever has it. With no file, the database is in memory."""
         if path is None or (read_only and not path.exists()):
             engine = cls(partial(_connect, ":memory:", memory, False, on_wait), timezone)
-            spill = engine._on_close.enter_context(TemporaryDirectory(prefix="loadstone-", ignore_cleanup_errors=True))
-            engine.query(f"SET temp_directory = {literal(spill)}")
+            spill = engine._on_close.enter_context(scratch_folder())
+            engine.query(f"SET temp_directory = {literal(str(spill))}")
             return engine
         with ExitStack() as held:
             held.enter_context(turn_at(path.resolve()))

@@ -133,12 +133,12 @@ def _worth_comparing(target: Target, draft: Draft) -> tuple[str, str]:
 def _pairs(target: Target, old: str, new: str, match: str, keeps_load: str, extra: dict[str, str]) -> str:
     """Old and new rows side by side: the row to be stored, and what it means for the old one."""
     table = target.table
-    in_new, in_old = f"n.{IN_NEW} IS NOT NULL", f"o.{REV} IS NOT NULL"
+    in_new, in_old = f"n.{IN_NEW} IS NOT NULL", f"o.{IN_OLD} IS NOT NULL"
     columns = carried(_content(target), "n") | target.stamp
     for name in table.key or _content(target):
         columns[name] = f"CASE WHEN {in_new} THEN {column(name, 'n')} ELSE {column(name, 'o')} END"
     for name in (LOAD_ID, LOAD_TS):
-        columns[name] = f"CASE WHEN {in_old} AND {keeps_load} THEN o.{name} ELSE {columns[name]} END"
+        columns[name] = f"CASE WHEN o.{REV} IS NOT NULL AND {keeps_load} THEN o.{name} ELSE {columns[name]} END"
     columns |= carried([table.surrogate] if table.surrogate else [], "o")
     columns |= {
         IN_NEW: in_new,
@@ -146,8 +146,9 @@ def _pairs(target: Target, old: str, new: str, match: str, keeps_load: str, extr
         SHOWS: f"NOT ({in_new} AND {in_old} AND {same(_shown(target), 'n', 'o')})",
     }
     columns[WRITTEN] = columns[SHOWS]
-    flagged = f"(SELECT *, TRUE AS {IN_NEW} FROM {new} AS n)"
-    return f"SELECT {named(columns | extra)} FROM {flagged} AS n FULL JOIN {old} AS o ON {match}"
+    # No stored column tells that a row is there: one that was inserted by hand has no bookkeeping.
+    new, old = (f"(SELECT *, TRUE AS {flag} FROM {rows} AS r)" for rows, flag in ((new, IN_NEW), (old, IN_OLD)))
+    return f"SELECT {named(columns | extra)} FROM {new} AS n FULL JOIN {old} AS o ON {match}"
 
 
 def _keyed_pairs(target: Target, old: str, new: str) -> str:

@@ -16,6 +16,7 @@ from loadstone.run.intervals import Calendar
 from loadstone.run.redeclared import Redeclared, redeclared, refusal
 from loadstone.run.replay import replay
 from loadstone.run.step import Step
+from loadstone.store.intact import can_be_rebuilt, dropped
 
 BATCH_BYTES = 64 * 2**20
 
@@ -30,8 +31,10 @@ class Agenda:
 
 def agenda(run: Run, table: Table) -> Agenda:
     changes, is_loaded = redeclared(table, run.ledger, run.project.settings.timezone), table.name in run.ledger.states
-    if is_loaded and table.name not in run.ledger.present and table.kind != "view":
-        raise EngineError(f"{table.name} was dropped from the warehouse. Restore it, or give this table another name.")
+    if is_loaded and table.name not in run.ledger.present:
+        if not can_be_rebuilt(run.ledger.states[table.name]):
+            raise dropped(table.name, run.ledger.states[table.name])
+        changes = replace(changes, recomputes=True, rebuilds=True)
     arrivals = Arrivals([run.given]) if run.given else discover(run, table, changes)
     deliveries, changes = _to_take(run, table, arrivals, changes)
     inputs = Inputs(run, table)
@@ -40,7 +43,7 @@ def agenda(run: Run, table: Table) -> Agenda:
         reasons += ["it is not loaded yet"] if table.follows_query or table.is_derived else []
     else:
         if changes.recomputes or changes.refolds or changes.rereads or changes.retypes:
-            reasons.append("its declaration has changed")
+            reasons.append("it was dropped" if changes.rebuilds else "its declaration has changed")
         if changed := inputs.changed(run.project.followed(table.name)):
             reasons.append(f"{', '.join(changed)} changed")
         elif table.name in run.project.stepwise and any(r.dates for n in inputs.stepped for r in inputs.unseen(n)):

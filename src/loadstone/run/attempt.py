@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import cached_property
 from time import perf_counter
 
 from loadstone import checks
@@ -25,6 +26,7 @@ from loadstone.run.sources import moved_on
 from loadstone.run.step import Split, Step
 from loadstone.sql.text import enclosed
 from loadstone.store.commit import Commit, restamp
+from loadstone.store.intact import require_intact
 from loadstone.store.ledger import Hold, Revision, State
 from loadstone.store.write import index_inputs, write, write_access, write_view
 
@@ -36,12 +38,16 @@ class Attempt:
         self.run, self.table, self.step, self.verdict = run, table, step, verdict
         self.inputs = Hindsight(run, table, step.moment) if step.moment else Inputs(run, table, step.revisions)
         self.before = run.ledger.states.get(table.name)
-        self.number = next(run.ledger.load_ids)
-        self.outcome = Outcome(table.name, load=self.number)
+        self.outcome = Outcome(table.name)
         self._started, self._started_at = perf_counter(), datetime.now(UTC)
 
+    @cached_property
+    def number(self) -> int:
+        """Taken when it is needed, so that a table with nothing to load leaves no gap."""
+        return next(self.run.ledger.load_ids)
+
     def carry_out(self) -> Outcome:
-        deliveries = self.step.deliveries
+        deliveries, self.outcome.load = self.step.deliveries, self.number
         try:
             if not self._takes_a_held_snapshots_place and self.verdict.discards(deliveries):
                 self._discard()
@@ -77,8 +83,6 @@ class Attempt:
             commit.publish(Revision(self.number), replace(self.before, definition=self.before.definition | arranged))
         elif ledger.last_loads[table.name][0].status in ("held", "failed") and not self.run.is_mending:
             self._commit().note()
-        else:
-            self.outcome.load = None
         return self.outcome
 
     @property
@@ -94,6 +98,8 @@ class Attempt:
 
     def _load(self) -> None:
         self.inputs.is_loading = True
+        if not self.step.changes.rebuilds:
+            require_intact(self.run.engine, self.run.ledger, self.table.name)
         load = self._stage()
         rejects = load.intake.rejects.kept if load.intake.rejects else None
         step = self.step
@@ -251,7 +257,7 @@ class Attempt:
             commit.note()
 
     def _commit(self) -> Commit:
-        self.outcome.seconds = self._seconds()
+        self.outcome.load, self.outcome.seconds = self.number, self._seconds()
         return Commit(self.run.engine, self.run.ledger, self.outcome, self._started_at)
 
     def _seconds(self) -> float:

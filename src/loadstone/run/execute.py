@@ -92,8 +92,11 @@ def conclude(run: Run, outcomes: list[Outcome]) -> RunResult:
     for outcome in outcomes:
         if outcome.status == "failed" and outcome.load is None:
             outcome.load = next(run.ledger.load_ids)
-            with suppress(EngineError):
+            try:
                 Commit(run.engine, run.ledger, outcome, datetime.now(UTC)).note(run.ledger.holds.get(outcome.table))
+            except EngineError:
+                # A later run may give the number to another load.
+                outcome.load = None
     return RunResult(outcomes)
 
 

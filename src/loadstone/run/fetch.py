@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from time import monotonic
 
+from loadstone.engines.scratch import scratch_folder
 from loadstone.intake.python import Function
 from loadstone.model.errors import EngineError
 from loadstone.model.source import Delivery, Python
@@ -64,8 +64,8 @@ def fetcher(run: Run, table: Table, total: int) -> Iterator[Fetcher | None]:
     if not total or not table.is_fetched:
         yield None
         return
-    with TemporaryDirectory(prefix="loadstone-") as folder:
+    with scratch_folder() as folder:
         if isinstance(table.source, Python):
-            yield Fetcher(run, table, Function(table, table.source, run.project.root, Path(folder)).fetch, total)
+            yield Fetcher(run, table, Function(table, table.source, run.project.root, folder).fetch, total)
         elif table.database:
-            yield Fetcher(run, table, partial(sources.fetch_interval, run, table, table.database, Path(folder)), total)
+            yield Fetcher(run, table, partial(sources.fetch_interval, run, table, table.database, folder), total)

@@ -110,7 +110,7 @@ def _target(
     inputs: Inputs, step: Step, arrival: Arrival, rows: Rows | None, hasher: str, load: int
 ) -> tuple[Target, Lookups]:
     run, table, changes = inputs.run, inputs.table, step.changes
-    before = run.ledger.states.get(table.name)
+    before = None if changes.rebuilds else run.ledger.states.get(table.name)
     # A table that accumulates keeps its columns; one that is made afresh has just those that arrive.
     past = before if before and not (table.is_derived or changes.rereads or before.is_derived) else None
     values = {name: past.layout.columns[name] for name in past.layout.values} if past else {}

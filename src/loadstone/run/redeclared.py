@@ -39,6 +39,8 @@ class Redeclared:
     """It has other grants or indexes."""
     moved: bool = False
     """Its files have another pattern."""
+    rebuilds: bool = False
+    """Someone dropped it, and its query can make it again."""
 
 
 def redeclared(table: Table, ledger: Ledger, timezone: str) -> Redeclared:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from loadstone.model.errors import EngineError, LoadstoneError, plural
+from loadstone.model.errors import EngineError, LoadstoneError, ProjectError, StatementError, plural
 from loadstone.model.outcome import Outcome
 from loadstone.model.table import Table
 from loadstone.run.agenda import Agenda, agenda
@@ -14,9 +14,11 @@ from loadstone.run.attempt import Attempt
 from loadstone.run.context import Run
 from loadstone.run.fetch import Failures, fetcher
 from loadstone.run.holds import Verdict, subject_of
+from loadstone.run.inputs import Inputs
 from loadstone.run.intervals import Calendar
 from loadstone.run.step import Split, Step
 from loadstone.store.commit import Commit, restamp
+from loadstone.store.intact import require_intact
 
 _FAILURES_TOLD = 5
 
@@ -82,6 +84,11 @@ def _attempt(run: Run, table: Table, step: Step, verdict: Verdict) -> Outcome:
         if len(step.deliveries) > 1:
             raise Split(failure.delivery.id) from None
         return _failed(run, table, [(failure.delivery, failure)])
+    except (ProjectError, StatementError):
+        # The query is not to blame if someone has changed what it reads.
+        for name in Inputs(run, table).revisions:
+            require_intact(run.engine, run.ledger, name)
+        raise
 
 
 def _failed(run: Run, table: Table, failures: Failures) -> Outcome:

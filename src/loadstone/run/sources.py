@@ -7,12 +7,12 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.parse import urlsplit
 
 from xxhash import xxh3_64_hexdigest
 
+from loadstone.engines.scratch import scratch_folder
 from loadstone.intake import databases
 from loadstone.intake.databases.extract import Extracts, extract
 from loadstone.intake.databases.readers import Request
@@ -43,9 +43,9 @@ def extracted(run: Run, names: Sequence[str]) -> Iterator[Run]:
         if table.database and not table.by_interval:
             by_connection[table.database.connection].append((table, table.database))
     found: Extracts = {}
-    with TemporaryDirectory(prefix="loadstone-") as folder, run.engine.staging():
+    with scratch_folder() as folder, run.engine.staging():
         for connection, tables in by_connection.items():
-            requests = [_request(run, table, source, Path(folder)) for table, source in tables]
+            requests = [_request(run, table, source, folder) for table, source in tables]
             try:
                 run.progress(connection, "connecting")
                 with connect(run, connection) as server:

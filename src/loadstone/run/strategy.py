@@ -70,6 +70,9 @@ def _reason_to_start_afresh(inputs: Inputs, changes: Redeclared, read: list[str]
         return "it is not loaded yet"
     if changes.recomputes or changes.refolds:
         return "its declaration has changed"
+    if inputs.is_repaired and table.is_derived:
+        # The rows that a repair took out may have been edited by hand, and so be other than this table saw them.
+        return "an input was repaired"
     if state.stale or supersedes or any(delivery.blind for delivery in ledger.published(table.name)[-1:]):
         return "its last result does not stand"
     for name in (*read, *(name for name in inputs.revisions if table.lookups)):

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from loadstone.engines.base import Engine, Write
+from loadstone.engines.scratch import clear_left_overs
 from loadstone.model.hidden import SCHEMA
 from loadstone.model.outcome import Outcome
 from loadstone.model.source import Delivery
@@ -16,6 +17,7 @@ from loadstone.store.ledger import Hold, Ledger, Revision, State, commit_row, de
 
 def open_ledger(engine: Engine) -> Ledger:
     """Read the ledger in order to write: finish what an earlier run left half done, and create it if need be."""
+    clear_left_overs()
     ledger = Ledger(engine, engine.recover())
     if not ledger.exists:
         engine.create_schema(SCHEMA)

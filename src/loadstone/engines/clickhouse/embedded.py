@@ -10,9 +10,10 @@ import clickhouse_connect
 from filelock import BaseFileLock, FileLock, Timeout
 from pydantic import ByteSize, TypeAdapter
 
-from loadstone.engines.clickhouse.engine import ClickHouse
+from loadstone.engines.clickhouse.engine import ClickHouse, is_whole
 from loadstone.engines.clickhouse.settings import NEEDED, WISHED
 from loadstone.engines.turns import turn_at
+from loadstone.model.errors import EngineError
 from loadstone.sql.text import literal
 
 
@@ -48,8 +49,12 @@ class Embedded(ClickHouse):
         """The lock on the folder is all that it takes."""
 
     def _download(self, select: str, folder: Path) -> None:
+        path = folder / "rows.parquet"
         # The client would hold all of the file in memory.
-        self.query(f"INSERT INTO FUNCTION file({literal(str(folder / 'rows.parquet'))}, Parquet) {select}")
+        self.query(f"INSERT INTO FUNCTION file({literal(str(path))}, Parquet) {select}")
+        # It tells of no error when the disk fills.
+        if not is_whole(path):
+            raise EngineError(f"Cannot write in {folder.parent}, which may be full. Make room, or set TMPDIR.")
 
     @property
     def _view_clauses(self) -> str:

@@ -38,6 +38,7 @@ _OF_STATEMENT = re.compile(
 class ClickHouse(Remote):
     dialect = "clickhouse"
     computes_under_nulls = True
+    keeps_types = True
     _types = types.NAMES
     _schema_is = "DATABASE"
     _longest_statement = 24 * 3600
@@ -159,14 +160,15 @@ class ClickHouse(Remote):
         return qualified(name)
 
     def _download(self, select: str, folder: Path) -> None:
-        with self._ready(select) as text, (folder / "rows.parquet").open("w+b") as file:
+        with (
+            self._ready(select) as text,
+            (path := folder / "rows.parquet").open("wb") as file,
             # The server then tells of a failure as such, and not in the middle of the file.
-            with self.shared.client.raw_stream(text, settings={"wait_end_of_query": 1}, fmt="Parquet") as rows:
-                shutil.copyfileobj(rows, file)
-            # An empty file would pass for no rows.
-            file.seek(-min(len(_PARQUET_END), file.tell()), os.SEEK_END)
-            if file.read() != _PARQUET_END:
-                raise EngineError("The connection to ClickHouse failed: a download was cut short.")
+            self.shared.client.raw_stream(text, settings={"wait_end_of_query": 1}, fmt="Parquet") as rows,
+        ):
+            shutil.copyfileobj(rows, file)
+        if not is_whole(path):
+            raise EngineError("The connection to ClickHouse failed: a download was cut short.")
 
     def _clauses(self, design: Design, columns: Columns) -> str:
         parts = self._terms(design.partition_by, columns)
@@ -241,7 +243,13 @@ class ClickHouse(Remote):
         is_published = not table.startswith(f"{SCHEMA}.")
         changed = self.new_name() if is_published else table
         if is_published:
-            self.query(f"CREATE TABLE {qualified(changed)} CLONE AS {qualified(table)}")
+            try:
+                self.query(f"CREATE TABLE {qualified(changed)} CLONE AS {qualified(table)}")
+            except EngineError as error:
+                if "unapplied patch" not in str(error):
+                    raise
+                # Someone has updated it by hand. That is too rare to spend a statement on at every load.
+                self._copy(changed := self.new_name(), table)
         if removed:
             self.delete(changed, self.among(identity, "", removed, nullable))
             if is_published:
@@ -260,6 +268,13 @@ class ClickHouse(Remote):
 
     def stop(self, holder: str) -> None:
         self.query(f"KILL QUERY WHERE Settings['log_comment'] = {literal(holder)} AND query_kind <> 'KillQuery' SYNC")
+
+
+def is_whole(parquet: Path) -> bool:
+    """An empty file would pass for no rows."""
+    with parquet.open("rb") as file:
+        file.seek(-min(len(_PARQUET_END), parquet.stat().st_size), os.SEEK_END)
+        return file.read() == _PARQUET_END
 
 
 def _rows(column_types: Sequence[Any], rows: Iterable[Sequence[Any]]) -> Iterator[Row]:

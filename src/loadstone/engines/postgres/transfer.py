@@ -4,7 +4,6 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from select import select as wait_for
-from tempfile import TemporaryDirectory
 
 from psycopg import errors, pq
 
@@ -12,6 +11,7 @@ from loadstone.engines.base import Staged
 from loadstone.engines.duckdb import DuckDB
 from loadstone.engines.postgres import types
 from loadstone.engines.postgres.connection import Connection, plain_errors
+from loadstone.engines.scratch import scratch_folder
 from loadstone.model.types import Columns
 from loadstone.sql.text import listed, literal, named, quote
 
@@ -24,9 +24,9 @@ def upload(
     """Copy a relation of the edge into a table, and give the number of rows."""
     written = ", ".join(types.for_upload(quote(name), type_) for name, type_ in columns.items())
     statement = f"COPY {table} ({listed(columns)}) FROM STDIN (FORMAT csv, FREEZE {freeze})"
-    with TemporaryDirectory(prefix="loadstone-") as folder, ThreadPoolExecutor(1) as pool:
+    with scratch_folder() as folder, ThreadPoolExecutor(1) as pool:
         # Through a pipe, the server parses one part while the edge writes the next.
-        pipe = Path(folder) / "rows.csv"
+        pipe = folder / "rows.csv"
         os.mkfifo(pipe)
 
         def write() -> int:
@@ -63,8 +63,8 @@ def download(connection: Connection, relation: str, columns: Columns, edge: Duck
     written = ", ".join(types.for_download(quote(name), type_) for name, type_ in columns.items())
     fields = ", ".join(f"c{place}: 'VARCHAR'" for place in range(len(columns) + 1))
     typed = {name: types.downloaded(f"c{place}", type_) for place, (name, type_) in enumerate(columns.items(), 1)}
-    with TemporaryDirectory(prefix="loadstone-") as folder:
-        spool = Path(folder) / "rows.csv"
+    with scratch_folder() as folder:
+        spool = folder / "rows.csv"
         # The leading cell keeps a row of one NULL from being a blank line.
         longest = copy_out(connection, f"SELECT 0, {written} FROM {relation} AS _rows", spool)
         # DuckDB gives each thread a buffer, and each line has to fit in one.

@@ -33,6 +33,7 @@ _PART, _ADDS = "_load_part", "_load_adds"
 
 class Remote(Session, Expressions):
     transactional = False
+    keeps_types = False
     is_dear = True
     sessions = 4
     _schema_is: ClassVar[str] = "SCHEMA"

@@ -9,13 +9,13 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from tempfile import gettempdir
 from threading import Event, Thread
 from typing import TYPE_CHECKING
 from uuid import uuid4
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
+from loadstone.engines.scratch import sign_of_life
 from loadstone.model.errors import EngineError
 from loadstone.model.hidden import SCHEMA
 from loadstone.model.types import BIGINT
@@ -37,7 +37,7 @@ def new_holder() -> str:
 class Lease:
     def __init__(self, engine: "Remote", holder: str) -> None:
         self._engine, self._holder, self._table = engine, holder, PREFIX + holder
-        self._alive = _sign_of_life(holder)
+        self._alive = sign_of_life(holder)
         self._beats: dict[str, tuple[int, float]] = {}
         """For each rival, the number of its beats, and since when that has been so."""
         self._renewed = 0.0
@@ -95,7 +95,7 @@ class Lease:
         return {name.removeprefix(PREFIX) for name in self._engine.tables() if name.startswith(PREFIX)} - {self._holder}
 
     def _is_dead(self, rival: str) -> bool:
-        sign = _sign_of_life(rival)
+        sign = sign_of_life(rival)
         if Path(sign.lock_file).exists():
             with suppress(Timeout, PermissionError), sign.acquire(blocking=False):
                 return True
@@ -113,7 +113,7 @@ class Lease:
         # If it was only asleep, it may have sent another statement in between.
         self._engine.stop(rival)
         with suppress(OSError):
-            Path(_sign_of_life(rival).lock_file).unlink()
+            Path(sign_of_life(rival).lock_file).unlink()
 
     def _keep_beating(self) -> None:
         while not self._ended.wait(PATIENCE / 4):
@@ -124,8 +124,3 @@ class Lease:
         started = time.time()
         self._engine.query(f"INSERT INTO {qualified(self._table)} SELECT 1")
         self._renewed = started
-
-
-def _sign_of_life(holder: str) -> FileLock:
-    """The system frees it when its process dies, which a rival on the same machine sees at once."""
-    return FileLock(Path(gettempdir()) / f"loadstone-{holder}.lock", thread_local=False, preserve_lock_file=True)

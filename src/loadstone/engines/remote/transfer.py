@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from loadstone.engines.base import Engine
 from loadstone.engines.remote import types
+from loadstone.engines.scratch import scratch_folder
 from loadstone.model.errors import DataError, EngineError
 from loadstone.model.types import Columns
 from loadstone.sql.text import literal, named, quote
@@ -15,8 +15,8 @@ def upload(engine: Engine, relation: str, send: Callable[[Path, Columns], str]) 
     columns = engine.edge.describe(relation)
     places = _places(columns)
     packed = {places[name]: types.packed(name, quote(name), type_) for name, type_ in columns.items()}
-    with TemporaryDirectory(prefix="loadstone-") as folder:
-        file = Path(folder) / "rows.parquet"
+    with scratch_folder() as folder:
+        file = folder / "rows.parquet"
         try:
             engine.edge.query(f"COPY (SELECT {named(packed)} FROM {relation} AS _rows) TO {literal(str(file))}")
         except EngineError as error:
@@ -29,9 +29,9 @@ def upload(engine: Engine, relation: str, send: Callable[[Path, Columns], str]) 
 def download(engine: Engine, relation: str, columns: Columns, fetch: Callable[[str, Path], None]) -> str:
     places = _places(columns)
     packed = {places[name]: engine.cast(quote(name), types.carrier(type_)) for name, type_ in columns.items()}
-    with TemporaryDirectory(prefix="loadstone-") as folder:
-        fetch(f"SELECT {named(packed)} FROM {relation} AS _rows", Path(folder))
-        if not (files := [literal(str(file)) for file in Path(folder).iterdir() if file.stat().st_size]):
+    with scratch_folder() as folder:
+        fetch(f"SELECT {named(packed)} FROM {relation} AS _rows", folder)
+        if not (files := [literal(str(file)) for file in folder.iterdir() if file.stat().st_size]):
             return engine.edge.nothing(columns)
         typed = {name: types.unpacked(places[name], type_) for name, type_ in columns.items()}
         return str(engine.edge.stage(f"SELECT {named(typed)} FROM read_parquet([{', '.join(files)}])"))

@@ -4,9 +4,9 @@ from collections.abc import Collection, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from loadstone.engines.duckdb import DuckDB
+from loadstone.engines.scratch import scratch_folder
 from loadstone.intake.reading import formats
 from loadstone.intake.reading.batch import Batch
 from loadstone.intake.reading.cells import cells_of
@@ -45,8 +45,8 @@ def read(
 ) -> Reading:
     """Raises `Unreadable` for the earliest delivery that cannot be read as it stands."""
     try:
-        with closing(engine.session()) as probe, TemporaryDirectory(prefix="loadstone-") as scratch:
-            context = Context(engine, probe, reading_options(table, probe), Path(scratch))
+        with closing(engine.session()) as probe, scratch_folder() as scratch:
+            context = Context(engine, probe, reading_options(table, probe), scratch)
             return _read(context, table, _parts(deliveries), known, needed)
     except Unreadable as error:
         # An earlier delivery may have a fault of a kind that is looked for later.

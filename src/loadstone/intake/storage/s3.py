@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
-from tempfile import TemporaryDirectory
 from threading import Lock
 from typing import Any
 from uuid import uuid4
@@ -16,6 +15,7 @@ import boto3
 from botocore import exceptions
 from botocore.config import Config
 
+from loadstone.engines.scratch import scratch_folder
 from loadstone.intake.storage.folder import digest_of
 from loadstone.model.errors import ChangedMeanwhile, EngineError
 from loadstone.model.source import S3, File
@@ -116,8 +116,8 @@ def connect(url: str) -> Iterator[Buckets]:
     """The URL is only for messages: credentials, region and endpoint come from the standard AWS configuration."""
     with _plain_errors(url):
         client = boto3.Session().client("s3", config=Config(connect_timeout=10))
-    with closing(client), TemporaryDirectory(prefix="loadstone-") as folder:
-        yield Buckets(client, Path(folder))
+    with closing(client), scratch_folder() as folder:
+        yield Buckets(client, folder)
 
 
 def _split(url: str) -> tuple[str, str]:
