@@ -1,7 +1,10 @@
+import doctest
 import re
+import shlex
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 from loadstone.cli import main
 from loadstone.model.checks import CHECKS
@@ -10,7 +13,7 @@ from loadstone.model.table import Declaration, Lookup
 from loadstone.project import Settings
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")]
 
 
 def test_every_key_check_verb_and_flag_is_in_the_manual():
@@ -39,3 +42,31 @@ def test_the_readmes_project_runs(project):
         }
     )
     assert project.rows("select order_id, segment from dds.orders") == [(7, "retail")]
+
+
+def timeless(output):
+    """Without the seconds that each load took, and the rule whose length depends on them."""
+    return re.sub(r"(?m)( published .*) [\d.]+ *$|─+", r"\1", output)
+
+
+def test_the_tutorial_goes_as_it_says(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "120")
+    page, verbs, code = (ROOT / "docs/tutorial.md").read_text(), set(), 0
+    for name, text in re.findall(r"(?ms)^(?:`(\S+)`\n\n)?```\w+\n(.*?)^```", page):
+        if name:
+            Path(name).parent.mkdir(parents=True, exist_ok=True)
+            Path(name).write_text(text)
+            continue
+        for command, shown in re.findall(r"(?m)^\$ (.*)\n((?:[^$].*\n)*)", text):
+            if command == "echo $?":
+                assert code == int(shown)
+                code = 0
+                continue
+            assert code == 0
+            _, *arguments = shlex.split(command)
+            result = CliRunner().invoke(main, arguments, catch_exceptions=False)
+            code, flags = result.exit_code, doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+            assert doctest.OutputChecker().check_output(timeless(shown), timeless(result.stdout), flags), result.output
+            verbs.add(arguments[0])
+    assert (code, verbs) == (0, {"init", "run", "query", "trace", "undo"})
