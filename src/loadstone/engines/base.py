@@ -328,6 +328,11 @@ class Engine(ABC):
     def tidy(self, table: str) -> None:  # noqa: B027
         """Merge a table's small files, and let go of those that it no longer needs, where that is left to its owner."""
 
+    def purge(self, tables: Collection[str]) -> None:
+        """Let go of the rows that were deleted from some tables, as far as a statement can."""
+        for table in tables:
+            self.tidy(table)
+
     def update(self, table: str, assignment: str) -> None:
         self.query(f"UPDATE {qualified(table)} AS t SET {assignment}")
 

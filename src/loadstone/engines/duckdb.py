@@ -4,7 +4,7 @@ import os
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
@@ -188,6 +188,9 @@ class DuckDB(Engine):
 
     def write(self, statement: str) -> int:
         return int(self.one(statement)[0])
+
+    def purge(self, tables: Collection[str]) -> None:
+        self.query("CHECKPOINT")
 
     def fitting(self, values: Sequence[str], type_: str) -> list[str]:
         """Those of some declared values that a type holds exactly."""

@@ -12,13 +12,6 @@ from loadstone.sql.text import carried, listed, literal, named, one_of, qualifie
 from loadstone.store import schema
 from loadstone.store.ledger import Ledger, as_json
 
-_PURGES = {
-    "duckdb": "CHECKPOINT",
-    # The planner's statistics quote values too.
-    "postgres": "VACUUM (ANALYZE) {}",
-    "clickhouse": "OPTIMIZE TABLE {} FINAL",
-}
-
 
 @dataclass(frozen=True)
 class Sign:
@@ -128,14 +121,3 @@ def hush(engine: Engine, tables: Collection[str]) -> None:
     hushed = engine.stage(f"SELECT {named(carried(columns) | texts)} FROM (SELECT {listed(columns)} FROM {loads}) AS t")
     if hushed.rows:
         engine.carry_out([Write("apply", schema.LOADS, [columns, str(hushed), str(hushed), ["load_id"]])])
-
-
-def purge(engine: Engine, tables: Iterable[str]) -> None:
-    """Have the engine let go of deleted rows, as far as a statement can."""
-    present = [table for table in engine.tables() if table in set(tables)]
-    if statement := _PURGES.get(engine.dialect):
-        for each in dict.fromkeys(statement.format(qualified(table)) for table in present):
-            engine.query(each)
-    else:
-        for table in present:
-            engine.tidy(table)

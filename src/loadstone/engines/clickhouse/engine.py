@@ -28,6 +28,7 @@ _HALF_MADE = "_tmp_replace_"
 _PARQUET_END = b"PAR1"
 _TABLE_SETTINGS = """allow_nullable_key = 1, enable_block_number_column = 1, enable_block_offset_column = 1,
     fsync_after_insert = 1, fsync_part_directory = 1"""
+_CONTEXT = re.compile(r"\.?:? (?:[Ii]n (?:scope|query)|while executing) |\((?:version|for url) ")
 _OF_DATA = re.compile(r"CANNOT_(PARSE|CONVERT|INSERT_NULL|READ_ARRAY)|OVERFLOW|OUT_OF_(RANGE|BOUND)|DIVISION|THROW_IF")
 _OF_STATEMENT = re.compile(
     r"^(UNKNOWN_(?!EXCEPTION|STATUS)|ILLEGAL_|AMBIGUOUS_|INVALID_JOIN|UNSUPPORTED_|NOT_|NO_(COMMON|SUCH_COLUMN))"
@@ -74,9 +75,7 @@ class ClickHouse(Remote):
         name = getattr(error, "name", None) or ""
         # What follows is Loadstone's statement, which the user never wrote.
         message = str(error).partition("DB::Exception: ")[2] or str(error)
-        message = re.split(r"\.?:? (?:[Ii]n (?:scope|query)|while executing) |\((?:version|for url) ", message)[
-            0
-        ].strip()
+        message = _CONTEXT.split(message)[0].strip()
         kind = DataError if _OF_DATA.search(name) else StatementError if _OF_STATEMENT.search(name) else EngineError
         return kind(message)
 
@@ -265,6 +264,10 @@ class ClickHouse(Remote):
 
     def tidy(self, table: str) -> None:
         self.query(f"OPTIMIZE TABLE {qualified(table)}")
+
+    def purge(self, tables: Collection[str]) -> None:
+        for table in tables:
+            self.query(f"OPTIMIZE TABLE {qualified(table)} FINAL")
 
     def stop(self, holder: str) -> None:
         self.query(f"KILL QUERY WHERE Settings['log_comment'] = {literal(holder)} AND query_kind <> 'KillQuery' SYNC")

@@ -322,6 +322,11 @@ class Postgres(Engine):
         )
         return [names for (names,) in found]
 
+    def purge(self, tables: Collection[str]) -> None:
+        # The planner's statistics quote values too.
+        for table in tables:
+            self.query(f"VACUUM (ANALYZE) {qualified(table)}")
+
     def grant(self, table: str, grants: Mapping[str, Sequence[str]], revoked: Mapping[str, Sequence[str]]) -> None:
         def roles(names: Iterable[str]) -> str:
             return ", ".join("PUBLIC" if name.lower() == "public" else quote(name) for name in names)

@@ -26,7 +26,7 @@ from loadstone.run.refresh import refresh
 from loadstone.sql.text import listed, literal, qualified, union_all
 from loadstone.store import schema
 from loadstone.store.commit import Commit, restamp
-from loadstone.store.erase import Sign, Stores, hush, purge
+from loadstone.store.erase import Sign, Stores, hush
 from loadstone.store.ledger import Revision
 from loadstone.store.prune import forget
 
@@ -40,7 +40,8 @@ def erase(run: Run, table: Table, where: str, dry_run: bool) -> Mended:
     if result.exit_code or dry_run:
         return replace(result, previews=[] if result.exit_code else erasure.previews)
     try:
-        purge(run.engine, {*erasure.written, schema.LOADS, schema.DELIVERIES, schema.REJECTS})
+        written = {*erasure.written, schema.LOADS, schema.DELIVERIES, schema.REJECTS}
+        run.engine.purge(written & run.engine.tables().keys())
     except EngineError as error:
         result.loads[0].warnings.append(f"The rows are erased, but the engine did not clear its files of them: {error}")
     return result
