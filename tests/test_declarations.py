@@ -85,7 +85,7 @@ def test_a_declaration_saved_on_windows_is_the_same(project):
 
 
 def test_a_table_that_loadstone_did_not_create_is_never_written(project):
-    project.by_hand("create schema a; create table a.t as select 42 as n")
+    project.by_hand("create schema a", "create table a.t as select 42 as n")
     with pytest.raises(ProjectError, match="did not create"):
         project.run({**CSV, "tables/a/t.yml": "from: t.csv"})
     assert project.rows("select * from a.t") == [(42,)]
@@ -127,7 +127,11 @@ def test_another_time_zone_is_refused_where_it_would_load_dates_twice(project):
 
 
 def test_another_time_zone_computes_queries_again(project):
-    project.run({"tables/a/q.sql": "select cast(timestamptz '2026-01-01 20:00+00' as date) as day"})
+    instant = {
+        "clickhouse": "toDateTime(1767297600)",
+        "trino": "from_unixtime(1767297600)",
+    }.get(project.dialect, "timestamptz '2026-01-01 20:00:00+00'")
+    project.run({"tables/a/q.sql": f"select cast({instant} as date) as day"})
     project.run({"loadstone.yml": "timezone: Asia/Tokyo"})
     assert project.rows("select day from a.q") == [("2026-01-02",)]
 

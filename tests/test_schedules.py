@@ -1,5 +1,6 @@
 import json
 import sys
+from datetime import datetime, timedelta
 
 import psycopg
 import pytest
@@ -107,14 +108,13 @@ def test_another_cron_never_doubles_what_is_loaded(project):
     ],
 )
 def test_intervals_meet_across_a_change_of_clocks(project, cron, start, at, hours):
-    query = (
-        "select :start as s, :end as e, ':start' as text, extract(epoch from :end) - extract(epoch from :start) as n"
-    )
+    query = "select :start as s, :end as e, ':start' as text"
     settings = f"{{timezone: Europe/Berlin, schedule: {{cron: '{cron}', start: '{start}'}}}}"
     project.run({"loadstone.yml": settings, "tables/dm/i.sql": f"{query} -- :end"}, at=at)
     project.warehouse.backfill(start, at, at=at)
-    rows = project.rows("select s, e, text, n / 3600 from dm.i")
-    assert [(text, n) for _, _, text, n in rows] == [(":start", n) for n in hours]
+    rows = project.rows("select s, e, text from dm.i")
+    lengths = [(text, datetime.fromisoformat(end) - datetime.fromisoformat(start)) for start, end, text in rows]
+    assert lengths == [(":start", timedelta(hours=n)) for n in hours]
     assert [start for start, *_ in rows[1:]] == [end for _, end, *_ in rows[:-1]]
 
 

@@ -21,7 +21,7 @@ _WORDS = re.compile(
     |(?P<text>{_TEXT})
     |(?P<name>{_NAME})(?:\.(?P<table>{_NAME}))?
     |(?P<phrase>chr\(0\)|\b(?:EXCEPT|INTERSECT)\ DISTINCT)
-    |\b(?P<alias>[a-z])\b""",
+    |(?<!\.)\b(?P<alias>[a-z])\b""",
     re.VERBOSE,
 )
 _UPPER = str.maketrans(ascii_lowercase, ascii_uppercase)
