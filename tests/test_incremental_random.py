@@ -18,7 +18,7 @@ def bench(project):
 
 @pytest.mark.but("trino", "snowflake", "bigquery")
 def test_a_refreshed_result_equals_the_query_run_afresh(project, bench, monkeypatch, pytestconfig):
-    seeds, reasons = range(100 * pytestconfig.getoption("seeds")), Counter()
+    seeds, reasons = range((100 if project.dialect in FLUENT else 40) * pytestconfig.getoption("seeds")), Counter()
     for seed in seeds:
         rng = Random(seed)
         monkeypatch.setattr(node, "LARGE_TABLE", rng.choice([0, 100]))

@@ -86,10 +86,10 @@ SHAPES = [
     ("select id, sum(amount) over (partition by c) as v from ods.o", "id = 1", {1, 2}, None),
     ("select distinct on (c) c, amount as v from ods.o order by c, id desc", "c = 'a'", [2], None),
     ("select amount as v from ods.o order by amount desc limit 2", "true", [3, 1], None),
-    ("select c, (select max(amount) from ods.o where o.c = c.c) as v from ods.c", "c = 'a'", {1, 2}, ["a"]),
+    ("select c, (select max(amount) from ods.o where o.c = k.c) as v from ods.c k", "c = 'a'", {1, 2}, ["a"]),
     ("select id as v from ods.o where c in (select c from ods.c where region = 'south')", "true", [3], ["b"]),
-    ("select c as v from ods.c where not exists (select 1 from ods.o where o.c = c.c)", "true", None, ["d"]),
-    ("select id, region as v from ods.o full join ods.c on o.c = c.c", "id is null", None, ["d"]),
+    ("select c as v from ods.c k where not exists (select 1 from ods.o where o.c = k.c)", "true", None, ["d"]),
+    ("select id, region as v from ods.o full join ods.c k on o.c = k.c", "id is null", None, ["d"]),
     (
         "select id, n as v from ods.o, (values (1), (2)) as t(n) where current_date > date '2020-01-01'",
         "id = 4",

@@ -38,14 +38,13 @@ def fold(target: Target, accepted: Accepted, kind: Kind) -> Draft:
         return replace(_first(target, accepted, kind), impacts=impacts)
     observed, key = listed(target.layout.observed), listed(table.key)
     retracted = one_of(DELIVERY, [delivery.id for delivery in accepted.retracted])
-    repeats, also_touched, arrivals = 0, [retracted] if accepted.retracted else [], accepted.rows
+    repeats, arrivals = 0, accepted.rows
     if table.snapshots and target.adopts:
         arrivals = snapshots.hashed(target, arrivals)
     elif table.snapshots:
         arrivals, repeats, snapshot_impacts = snapshots.differences(target, accepted)
         impacts += snapshot_impacts
-        also_touched += snapshots.retimed(target, accepted)
-    target, arrivals = _together(target, accepted, arrivals, also_touched)
+    target, arrivals = _together(target, accepted, arrivals)
     at_edge, engine = target.engine is not engine, target.engine
     if accepted.resent and not table.snapshots:
         news = engine.stage(_news(target, replace(accepted, rows=arrivals)))
@@ -53,9 +52,7 @@ def fold(target: Target, accepted: Accepted, kind: Kind) -> Draft:
     elif not table.snapshots:
         arrivals = str(engine.stage(f"SELECT * FROM {arrivals} AS r"))
 
-    stored_keys = (
-        f"SELECT {key} FROM {target.observations} AS o WHERE {'TRUE' if target.is_replaced else any_of(also_touched)}"
-    )
+    stored_keys = f"SELECT {key} FROM {target.observations} AS o WHERE {'TRUE' if target.is_replaced else any_of(_also_touched(target, accepted))}"
     if target.thaw and target.thaw.keys:
         stored_keys += f" UNION DISTINCT SELECT {key} FROM {target.thaw.keys} AS t"
     touched = engine.stage(f"SELECT {key} FROM {arrivals} AS a UNION DISTINCT {stored_keys}")
@@ -114,14 +111,20 @@ def fold(target: Target, accepted: Accepted, kind: Kind) -> Draft:
     )
 
 
-def _together(target: Target, accepted: Accepted, arrivals: str, also_touched: list[str]) -> tuple[Target, str]:
+def _also_touched(target: Target, accepted: Accepted) -> list[str]:
+    """The conditions on stored observations whose keys must be shown afresh, though nothing arrives for them."""
+    retracted = [one_of(DELIVERY, [delivery.id for delivery in accepted.retracted])] if accepted.retracted else []
+    return retracted + (snapshots.retimed(target, accepted) if target.table.snapshots and not target.adopts else [])
+
+
+def _together(target: Target, accepted: Accepted, arrivals: str) -> tuple[Target, str]:
     """Where statements are dear, a few observations meet the stored ones at the edge. Else they do in the warehouse."""
     engine, layout, key = target.engine, target.layout, listed(target.table.key)
     if not target.may_be_excerpted or (accepted.at_edge and engine.edge.count(arrivals) > FEW_KEYS):
         return target, engine.from_edge(arrivals) if accepted.at_edge else arrivals
     keys = f"(SELECT DISTINCT {key} FROM {arrivals} AS a)"
     keys = engine.from_edge(keys) if accepted.at_edge else keys
-    if also_touched or not accepted.at_edge:
+    if (also_touched := _also_touched(target, accepted)) or not accepted.at_edge:
         others = f" UNION DISTINCT SELECT {key} FROM {target.observations} AS o WHERE {any_of(also_touched)}"
         staged = engine.stage(f"SELECT * FROM {keys} AS k{others if also_touched else ''}")
         if staged.rows > FEW_KEYS:

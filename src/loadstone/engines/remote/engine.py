@@ -275,11 +275,12 @@ class Remote(Session, Expressions):
         super().perform(write)
 
     def carry_out(self, writes: Sequence[Write]) -> None:
-        if not self._shadows:
-            return commits.carry_out(self, writes)
-        for write in writes:
-            self._shadows.perform(write)
-        return None
+        if self._shadows:
+            for write in writes:
+                self._shadows.perform(write)
+        else:
+            with self.shared.committing:
+                commits.carry_out(self, writes)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

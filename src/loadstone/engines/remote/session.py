@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
+from threading import Lock
 from typing import TYPE_CHECKING, Any
 
 from loadstone.engines.base import Engine, Row
@@ -35,6 +36,8 @@ class Shared:
     """Those that it has created."""
     spelled: dict[str, str] = field(default_factory=dict)
     """The tables whose names are in another letter case than Loadstone would write."""
+    committing: Lock = field(default_factory=Lock)
+    """Two writes to one table of the ledger would conflict."""
     is_unfinished: bool = False
     is_in_doubt: bool = False
     """Whether a statement that it gave up on may still be running."""
