@@ -52,7 +52,8 @@ def fold(target: Target, accepted: Accepted, kind: Kind) -> Draft:
     elif not table.snapshots:
         arrivals = str(engine.stage(f"SELECT * FROM {arrivals} AS r"))
 
-    stored_keys = f"SELECT {key} FROM {target.observations} AS o WHERE {'TRUE' if target.is_replaced else any_of(_also_touched(target, accepted))}"
+    is_touched = "TRUE" if target.is_replaced else any_of(_also_touched(target, accepted))
+    stored_keys = f"SELECT {key} FROM {target.observations} AS o WHERE {is_touched}"
     if target.thaw and target.thaw.keys:
         stored_keys += f" UNION DISTINCT SELECT {key} FROM {target.thaw.keys} AS t"
     touched = engine.stage(f"SELECT {key} FROM {arrivals} AS a UNION DISTINCT {stored_keys}")
