@@ -90,7 +90,8 @@ def _plain(value):
 
 
 @pytest.fixture(autouse=True)
-def _own_environment(monkeypatch):
+def _own_environment(monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
     monkeypatch.delenv("LOADSTONE_WAREHOUSE", raising=False)
     monkeypatch.setenv("LOADSTONE_DEBUG", "1")
 

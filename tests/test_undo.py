@@ -204,7 +204,7 @@ def test_an_undone_part_of_a_stream_is_not_read_again(project, source):
 
 
 class TestRepair:
-    BOTH = "select f.id, f.v, s.v from dds.first f join dds.second s using (id)"
+    BOTH = "select f.id, f.v, s.v from dds.first f join dds.second s on f.id = s.id"
 
     @pytest.fixture
     def damaged(self, project):

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property
 from itertools import count
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -11,7 +12,7 @@ from uuid import uuid4
 
 from loadstone.model.errors import EngineError
 from loadstone.model.types import INSTANT, TEXT, UNTYPED, Columns
-from loadstone.sql.text import Value, equal, listed, literal, named, no_rows, qualified, quote
+from loadstone.sql.text import Value, assigned, equal, listed, literal, named, no_rows, qualified, quote
 
 if TYPE_CHECKING:
     from loadstone.engines.duckdb import DuckDB
@@ -286,6 +287,10 @@ class Engine(ABC):
     def instant(self, expression: str, type_: str) -> str:
         return expression if type_ == INSTANT else self.cast(expression, INSTANT)
 
+    def moment(self, declared: datetime) -> str:
+        """A declared time as an instant. The engine converts it, as Python cannot near the years 1 and 9999."""
+        return self.cast(literal(declared.isoformat(" ")), INSTANT)
+
     def any_value(self, expression: str) -> str:
         return f"any_value({expression})"
 
@@ -386,9 +391,17 @@ class Engine(ABC):
         removed: str | None = None,
         identity: Sequence[str] = (),
         nullable: Sequence[str] = (),
+        instead: Mapping[str, str] | None = None,
     ) -> None:
-        """In one step, delete the rows that match one of `removed` on `identity`, and insert others."""
-        if removed:
+        """In one step, delete the rows that match one of `removed` on `identity`, and insert others.
+
+        With `instead`, those rows stay and get its values: constants, or the old values of the columns that it names.
+        """
+        if removed and instead:
+            self.update(
+                table, f"{assigned(instead, columns, 't')} WHERE {self.among(identity, 't', removed, nullable)}"
+            )
+        elif removed:
             self.delete(table, self.among(identity, "t", removed, nullable))
         if added:
             self.query(f"INSERT INTO {qualified(table)} ({listed(columns)}) SELECT {listed(columns)} FROM {added} AS a")

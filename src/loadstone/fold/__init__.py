@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from loadstone.fold import history, observations, unobserved, upsert
+from loadstone.fold import history, observations, succession, unobserved, upsert
 from loadstone.fold.diff import diff
 from loadstone.fold.timeline import Observations
 from loadstone.model.change import Accepted, Draft
@@ -54,6 +54,8 @@ def _kind(target: Target) -> observations.Kind:
 
 def _by_kind(target: Target, accepted: Accepted) -> Draft:
     table = target.table
+    if succession.applies(target, accepted):
+        return succession.fold(target, accepted)
     if table.keeps_observations:
         return observations.fold(target, accepted, _kind(target))
     return unobserved.append(target, accepted) if table.kind == "append" else unobserved.newest(target, accepted)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from loadstone.engines.base import Staged
-from loadstone.model.change import Change, Draft, Swap
+from loadstone.model.change import Change, Closing, Draft, Swap
 from loadstone.model.hidden import (
     AT,
     DELIVERY,
@@ -31,9 +31,11 @@ _FEW_ROWS = 10_000
 def diff(target: Target, draft: Draft) -> Change:
     if target.is_new:
         return _first(target, draft)
+    if draft.closing:
+        return _closed_and_opened(target, draft, draft.closing)
     warehouse, target = target.engine, target.at_edge if draft.at_edge else target
     if draft.old == draft.new == target.nothing:
-        return Change(last_surrogate=target.last_surrogate)
+        return Change(last_surrogate=target.last_surrogate, aside=draft.aside)
     engine, table = target.engine, target.table
     old, new = _worth_comparing(target, draft)
     pairs = engine.stage(_keyed_pairs(target, old, new) if table.key else _keyless_pairs(target, old, new))
@@ -61,6 +63,25 @@ def diff(target: Target, draft: Draft) -> Change:
     written = f"({stored} WHERE {WRITTEN})" if added else None
     last_surrogate = target.last_surrogate + numbered
     return Change(swap, written, whole, added, removed, inserted, updated, deleted, last_surrogate, aside)
+
+
+def _closed_and_opened(target: Target, draft: Draft, closing: Closing) -> Change:
+    table, columns = target.table, carried(target.layout.columns) | target.stamp
+    if table.surrogate:
+        columns[table.surrogate] = _numbered(target, order=table.key)
+    opened = f"(SELECT {named(columns)} FROM {draft.new} AS n)" if closing.opened else None
+    return Change(
+        Swap(added=opened),
+        written=opened,
+        added=closing.opened + closing.closed,
+        removed=closing.closed,
+        inserted=closing.opened - closing.replaced,
+        updated=closing.replaced,
+        deleted=closing.closed - closing.replaced,
+        last_surrogate=target.last_surrogate + (closing.opened if table.surrogate else 0),
+        aside=draft.aside,
+        closing=closing,
+    )
 
 
 def _leaving(target: Target, draft: Draft, old: str, pairs: Staged) -> Swap:
@@ -100,7 +121,7 @@ def _first(target: Target, draft: Draft) -> Change:
 
 
 def _content(target: Target) -> list[str]:
-    return [name for name in target.layout.columns if name not in (target.table.surrogate, LOAD_ID, LOAD_TS, REV)]
+    return [name for name in target.layout.columns if name not in (target.table.surrogate, *target.stamp)]
 
 
 def _shown(target: Target) -> list[str]:
@@ -235,6 +256,6 @@ def _unknown_row(target: Target) -> str:
         columns[MARK] = literal(Mark.BLEND)
     if table.kind == "history":
         bounds = {VALID_FROM: table.first_valid_from, VALID_TO: table.open_end}
-        columns |= {name: target.moment(bound) for name, bound in bounds.items() if bound}
+        columns |= {name: target.engine.moment(bound) for name, bound in bounds.items() if bound}
         columns[IS_CURRENT] = "TRUE"
     return f" UNION ALL SELECT {named(columns)}"

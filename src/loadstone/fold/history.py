@@ -26,16 +26,16 @@ def show(observations: Observations, compared: str, old: str) -> str:
     ) AS _newest ON {target.same_key("o", "_newest")}"""
 
 
-def show_alone(target: Target, rows: str) -> str:
-    return f"SELECT *, {named(_period(target, own_time(target), target.null(VALID_TO), 'TRUE'))} FROM {rows} AS o"
+def show_alone(target: Target, rows: str, is_first: str = "TRUE") -> str:
+    return f"SELECT *, {named(_period(target, own_time(target), target.null(VALID_TO), is_first))} FROM {rows} AS o"
 
 
 def _period(target: Target, start: str, end: str, is_first: str) -> dict[str, str]:
     table = target.table
     period = {VALID_FROM: start, VALID_TO: end, IS_CURRENT: f"({end} IS NULL)"}
     if table.first_valid_from:
-        earliest = target.moment(table.first_valid_from)
+        earliest = target.engine.moment(table.first_valid_from)
         period[VALID_FROM] = f"CASE WHEN {is_first} THEN least({start}, {earliest}) ELSE {start} END"
     if table.open_end:
-        period[VALID_TO] = f"coalesce({end}, {target.moment(table.open_end)})"
+        period[VALID_TO] = f"coalesce({end}, {target.engine.moment(table.open_end)})"
     return period

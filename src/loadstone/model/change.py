@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from loadstone.model.source import Delivery
 
@@ -50,6 +51,19 @@ class Swap:
 
 
 @dataclass(frozen=True)
+class Closing:
+    """Current versions that a load ends, and does nothing else to. They are changed in place, and never read."""
+
+    keys: str
+    at: datetime
+    opened: int
+    """How many versions the load opens."""
+    replaced: int
+    """How many of those take the place of a closed one."""
+    closed: int
+
+
+@dataclass(frozen=True)
 class Impact:
     """What a snapshot, or a replacement, does to the rows that were there."""
 
@@ -78,6 +92,8 @@ class Draft:
     """Whether all these rows are outside the warehouse."""
     numbered_to: int | None = None
     """If the rows of a new table come with their surrogates: the last that is used."""
+    closing: Closing | None = None
+    """If it is given, `new` has only versions that open, and there is no `old` to compare them with."""
 
 
 @dataclass(frozen=True)
@@ -96,3 +112,5 @@ class Change:
     deleted: int = 0
     last_surrogate: int = 0
     aside: Swap = Swap()
+    closing: Closing | None = None
+    """Its rows count among the added and the removed, but are not among `rows`."""

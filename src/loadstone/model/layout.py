@@ -28,6 +28,8 @@ class Layout:
         if table.kind == "history":
             columns |= hidden.PERIOD_TYPES
         columns |= {hidden.LOAD_ID: BIGINT, hidden.LOAD_TS: INSTANT, hidden.REV: BIGINT}
+        if table.kind == "history" and not table.version:
+            columns[hidden.REV_OPEN] = BIGINT
         if table.keeps_observations or table.kind == "append":
             columns |= {hidden.DELIVERY: BIGINT, hidden.AT: INSTANT, hidden.MARK: TEXT}
         columns |= {hidden.matches(name): "INTEGER" for name in table.lookups}

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import Any
 
 from loadstone.model.checks import Assert, Spike
@@ -13,6 +12,7 @@ from loadstone.model.source import Python
 from loadstone.model.table import Declaration, Table
 from loadstone.model.written import Written
 from loadstone.project import rules
+from loadstone.project.outlines import Outlines
 from loadstone.project.validation import validate
 
 EDGE_DIALECT = "duckdb"
@@ -21,7 +21,7 @@ EDGE_DIALECT = "duckdb"
 def declare(name: str, keys: dict[str, Any], dialect: str) -> Table:
     """A table whose declaration is given in Python, and whose rows are handed over directly."""
     table = drafted(name.lower(), Written(name, keys), None, dialect, None)
-    return completed(table, dialect)
+    return completed(table, dialect, Outlines())
 
 
 def drafted(name: str, written: Written, query: str | None, dialect: str, schedule: Schedule | None) -> Table:
@@ -35,8 +35,8 @@ def drafted(name: str, written: Written, query: str | None, dialect: str, schedu
     return table
 
 
-def completed(table: Table, dialect: str) -> Table:
-    table = table.model_copy(update={"uses": _uses(table, dialect)})
+def completed(table: Table, dialect: str, outlines: Outlines) -> Table:
+    table = table.model_copy(update={"uses": _uses(table, dialect, outlines)})
     rules.enforce(table)
     return _ordered_by_source(table)
 
@@ -69,7 +69,7 @@ def _ordered_by_source(table: Table) -> Table:
     return table
 
 
-def _uses(table: Table, dialect: str) -> dict[str, frozenset[str]]:
+def _uses(table: Table, dialect: str, outlines: Outlines) -> dict[str, frozenset[str]]:
     uses = {
         key: frozenset(getattr(table, key) or ())
         for key in ("key", "version", "type1", "mutable", "exclude", "distribute_by", "order_by")
@@ -81,21 +81,12 @@ def _uses(table: Table, dialect: str) -> dict[str, frozenset[str]]:
     uses |= {f"checks.{index}": frozenset(check.columns) for index, check in enumerate(table.checks)}
     for path, expression in _expressions(table):
         try:
-            uses[path] = uses.get(path, frozenset()) | _columns_in(
+            uses[path] = uses.get(path, frozenset()) | outlines.columns_in(
                 expression, EDGE_DIALECT if _runs_at_edge(table, path) else dialect
             )
         except ValueError as error:
             raise ProjectError(f"{table.place(path)}: cannot read `{expression}` as SQL: {error}") from None
     return uses
-
-
-@lru_cache(maxsize=4096)
-def _columns_in(expression: str, dialect: str) -> frozenset[str]:
-    """Remembered, since defaults and `for_each` give one expression to many tables."""
-    # sqlglot takes a fifth of a second to import, and a project of plain files does without it.
-    from loadstone.sql.query import columns_in
-
-    return frozenset(columns_in(expression, dialect))
 
 
 def _runs_at_edge(table: Table, path: str) -> bool:

@@ -13,6 +13,7 @@ from loadstone.project import for_each, rules
 from loadstone.project.declarations import completed, drafted, has_parameters
 from loadstone.project.defaults import Defaults
 from loadstone.project.document import parse, read_text
+from loadstone.project.outlines import Outlines
 from loadstone.project.settings import Settings
 
 _OPENING, _CLOSING = re.compile(r"/\* ?---[ \t]*"), re.compile(r"--- ?\*/")
@@ -28,12 +29,12 @@ class _File:
     query: str | None = None
 
 
-def read_tables(root: Path, settings: Settings) -> dict[str, Table]:
+def read_tables(root: Path, settings: Settings, outlines: Outlines) -> dict[str, Table]:
     tables: dict[str, Table] = {}
     defaults, problems = Defaults(settings.patterns), []
     for path in _table_files(root):
         try:
-            for table, place in _tables(_read(root, path), settings, defaults):
+            for table, place in _tables(_read(root, path), settings, defaults, outlines):
                 if other := tables.get(table.name):
                     raise ProjectError(f"{place}: {other.file} declares {table.name} too. Keep one.")
                 tables[table.name] = table
@@ -82,14 +83,14 @@ def _read(root: Path, path: Path) -> _File:
     return _File(name, Written(file, {}, 1), text)
 
 
-def _tables(file: _File, settings: Settings, defaults: Defaults) -> Iterator[tuple[Table, str]]:
+def _tables(file: _File, settings: Settings, defaults: Defaults, outlines: Outlines) -> Iterator[tuple[Table, str]]:
     """Each table of a file, with the place that brings it about."""
     written, top = file.written, f"{file.written.file}:1"
     placeholder = for_each.PLACEHOLDER.search(file.name)
     if "for_each" not in written.values:
         if placeholder:
             raise ProjectError(f"{top}: the file's name has {placeholder[0]}, so it needs a `for_each`.")
-        yield _table(file, for_each.Item(), settings, defaults), top
+        yield _table(file, for_each.Item(), settings, defaults, outlines), top
         return
     items = for_each.items(written)
     if not placeholder:
@@ -99,12 +100,12 @@ def _tables(file: _File, settings: Settings, defaults: Defaults) -> Iterator[tup
     shared = {key: value for key, value in written.values.items() if key != "for_each"}
     for item in items:
         own = replace(file, name=item.text(file.name, top), written=replace(written, values=item.fill(shared)))
-        yield _table(own, item, settings, defaults), item.place
+        yield _table(own, item, settings, defaults, outlines), item.place
     for problem in for_each.unused(items):
         raise ProjectError(problem)
 
 
-def _table(file: _File, item: for_each.Item, settings: Settings, defaults: Defaults) -> Table:
+def _table(file: _File, item: for_each.Item, settings: Settings, defaults: Defaults, outlines: Outlines) -> Table:
     name, own, dialect = file.name.lower(), file.written.values, settings.dialect
 
     def draft(keys: dict[str, object]) -> Table:
@@ -117,7 +118,7 @@ def _table(file: _File, item: for_each.Item, settings: Settings, defaults: Defau
     inheritance.settle(unsuited)
     if left_out := {key for key in keys if key in unsuited and own.get(key) is None}:
         table = draft({key: value for key, value in keys.items() if key not in left_out})
-    table = completed(table, dialect)
+    table = completed(table, dialect, outlines)
     if file.query is None and not table.source and table.kind != "calendar":
         raise ProjectError(f"{table.place()}: say where the rows come from, as in `from: landing/{{date}}.csv`.")
     return table

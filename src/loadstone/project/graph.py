@@ -11,6 +11,7 @@ from loadstone.model.checks import BadRows
 from loadstone.model.errors import ProjectError, nearest
 from loadstone.model.table import Table
 from loadstone.project.files import read_tables
+from loadstone.project.outlines import Outline, Outlines
 from loadstone.project.settings import Settings
 
 if TYPE_CHECKING:
@@ -24,28 +25,26 @@ class Project:
         self.root = root
         self.settings = settings
         self.dialect = settings.dialect
-        self.tables = read_tables(root, settings) if tables is None else tables
+        self._outlines = Outlines(root if tables is None else None)
+        self.tables = read_tables(root, settings, self._outlines) if tables is None else tables
         for table in self.tables.values():
             if table.database and (name := table.database.connection) not in settings.connections:
                 hint = nearest(name, settings.connections) or "Add it under `connections`."
                 raise ProjectError(
                     f"{table.place('from', 'connection')}: loadstone.yml has no connection {name}. {hint}"
                 )
-        self._parsed: dict[str, Query] = {}
         self.reads = {name: self._reads(table) for name, table in self.tables.items()}
         """For each table, all the others that it names, each with the `FILE:LINE` that names it."""
         self.order = self._order()
+        self.volatile = {name: self._why_volatile(table) for name, table in self.tables.items() if table.follows_query}
+        """For each query, why its result can change though no input does."""
+        self._outlines.keep()
 
     def parse(self, sql: str) -> "Query":
-        # sqlglot takes a fifth of a second to import, and a project of plain files does without it.
-        from loadstone.sql.parameters import Parameters
-        from loadstone.sql.query import Query
+        return self._outlines.parse(sql, self.dialect)
 
-        if sql not in self._parsed:
-            # What a query reads is the same for every interval.
-            plain = Parameters.of(sql, self.dialect).bound({"start": "NULL", "end": "NULL"})
-            self._parsed[sql] = Query(plain, self.dialect)
-        return self._parsed[sql]
+    def outline(self, sql: str) -> Outline:
+        return self._outlines.of_query(sql, self.dialect)
 
     def table(self, name: str) -> Table:
         if name.lower() not in self.tables:
@@ -64,7 +63,7 @@ class Project:
         table = self.tables.get(name)
         if table is None or table.query is None:
             return []
-        return list(dict.fromkeys([*self.parse(table.query).tables, *table.depends_on]))
+        return list(dict.fromkeys([*self.outline(table.query).tables, *table.depends_on]))
 
     def through_views(self, names: Iterable[str]) -> list[str]:
         """These tables, and those that the views among them read."""
@@ -119,7 +118,7 @@ class Project:
     def _reads(self, table: Table) -> dict[str, str]:
         reads = dict.fromkeys(table.depends_on, table.place("depends_on"))
         if table.query is not None:
-            query = self.parse(table.query)
+            query = self.outline(table.query)
             if query.error and "depends_on" not in table.model_fields_set:
                 raise ProjectError(
                     f"{table.file}:{query.error[0]}: cannot read this SQL: {query.error[1].rstrip('.')}. "
@@ -128,10 +127,15 @@ class Project:
             reads |= {name: f"{table.file}:{line}" for name, line in query.tables.items()}
         reads |= {lookup.table: table.place("lookups", name, "table") for name, lookup in table.lookups.items()}
         for index, check in enumerate(table.checks):
-            named = self.parse(check.query).tables if isinstance(check, BadRows) else check.reads
+            named = self.outline(check.query).tables if isinstance(check, BadRows) else check.reads
             others = (name for name in named if name not in (THIS, table.name))
             reads = dict.fromkeys(others, table.place("checks", index)) | reads
         return reads
+
+    def _why_volatile(self, table: Table) -> str | None:
+        expressions = filter(None, [table.where, table.deleted, *table.computed.values()])
+        texts = [*filter(None, [table.query]), *(f"SELECT {expression}" for expression in expressions)]
+        return next(filter(None, (self.outline(text).volatile for text in texts)), None)
 
     def _order(self) -> list[str]:
         try:

@@ -63,12 +63,7 @@ def agenda(run: Run, table: Table) -> Agenda:
 def why_unsteady(inputs: Inputs) -> str | None:
     """Why a table has to be computed at every run, if it has."""
     table, project = inputs.table, inputs.run.project
-    if table.is_derived or table.follows_query:
-        expressions = filter(None, [table.where, table.deleted, *table.computed.values()])
-        for sql in [*filter(None, [table.query]), *(f"SELECT {expression}" for expression in expressions)]:
-            if reason := project.parse(sql).volatile:
-                return reason
-    return inputs.unsteady(project.followed(table.name))
+    return project.volatile.get(table.name) or inputs.unsteady(project.followed(table.name))
 
 
 def landing(run: Run, table: Table) -> Landing:

@@ -20,7 +20,6 @@ from loadstone.run.audit import audit
 from loadstone.run.context import Run
 from loadstone.run.hindsight import Hindsight
 from loadstone.run.inputs import Inputs
-from loadstone.run.live import source_rows
 from loadstone.run.load import Load, stage
 from loadstone.run.sources import moved_on
 from loadstone.run.step import Split, Step
@@ -242,6 +241,8 @@ class Attempt:
         self.outcome.message = f"Discarded {holds.subject_of(deliveries)}."
         commit = self._commit()
         if self.table.follows_changes and deliveries:
+            from loadstone.run.live import source_rows
+
             # Unlike a file, the source will not have these rows to give again.
             rejects = source_rows(self.run, self.table).all_rejected()
             self.outcome.read = self.run.engine.edge.count(rejects)

@@ -11,6 +11,7 @@ from loadstone.model.outcome import Finding
 from loadstone.model.source import Delivery
 from loadstone.run.load import Load
 from loadstone.sql.text import listed, union_all
+from loadstone.store.closing import as_swap
 
 _IN_ORDER = attrgetter("order")
 
@@ -59,7 +60,7 @@ def _of_rejects(load: Load, delivery: Delivery) -> Iterator[Finding]:
 
 
 def _scene(load: Load) -> checks.Scene:
-    target, engine, swap = load.target, load.target.engine, load.change.rows
+    target, engine, swap = load.target, load.target.engine, as_swap(load.target, load.change)
     stored = listed(target.layout.columns)
     if load.change.whole:
         this, touched = f"(SELECT * FROM {swap.added} AS t WHERE {target.is_member('t')})", None

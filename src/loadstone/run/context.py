@@ -2,17 +2,19 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from loadstone.engines.base import Engine
-from loadstone.intake.databases.extract import Extracts
-from loadstone.intake.databases.readers import Extract
 from loadstone.intake.storage import Storage
 from loadstone.model.errors import LoadstoneError
 from loadstone.model.schedule import Span
 from loadstone.model.source import Delivery
 from loadstone.project import Project
 from loadstone.store.ledger import Ledger
+
+if TYPE_CHECKING:
+    from loadstone.intake.databases.extract import Extracts
+    from loadstone.intake.databases.readers import Extract
 
 
 class Progress(Protocol):
@@ -42,10 +44,10 @@ class Run:
     """A delivery that is handed over, rather than found."""
     span: Span | None = None
     progress: Progress = unwatched
-    extracts: Extracts | None = None
+    extracts: "Extracts | None" = None
     """What the source databases gave. Only a run that loads reads them."""
 
-    def extract(self, table: str) -> Extract:
+    def extract(self, table: str) -> "Extract":
         found = (self.extracts or {})[table]
         if isinstance(found, LoadstoneError):
             raise found

@@ -36,7 +36,7 @@ class Hindsight(Inputs):
         if name not in project.tables or project.is_view(name) or project.tables[name].kind == "calendar":
             return super().rows(name, extra)
         load = self.moment.revisions.get(name, self.moment.load)
-        then = Published(ledger, name, load, extra)
+        then = Published(self.run.engine, ledger, name, load, extra)
         is_undisturbed = not any(revision.undoes for revision in ledger.between(name, load, ledger.revision(name)))
         if (
             is_undisturbed

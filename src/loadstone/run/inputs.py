@@ -40,7 +40,8 @@ class Inputs:
         """For a plan: the inputs to count as changed, though they have not changed yet."""
 
     def published(self, name: str, extra: Collection[str] = ()) -> Published:
-        return Published(self.run.ledger, name, self.revisions.get(name) or self.run.ledger.revision(name), extra)
+        engine, ledger = self.run.engine, self.run.ledger
+        return Published(engine, ledger, name, self.revisions.get(name) or ledger.revision(name), extra)
 
     def unseen(self, name: str) -> list[Revision]:
         return self.run.ledger.between(name, self.seen.get(name, 0), self.revisions[name])
@@ -71,7 +72,7 @@ class Inputs:
         for name in self.run.project.through_views(names):
             if name in self.outside:
                 return f"it reads the outside table {name}"
-            if self.run.project.is_view(name) and (reason := self.query_of(name).volatile):
+            if self.run.project.is_view(name) and (reason := self.run.project.volatile[name]):
                 return f"in the view {name}, {reason}"
         return None
 

@@ -14,7 +14,6 @@ from loadstone.model.layout import Layout
 from loadstone.model.outcome import Outcome
 from loadstone.run.arrive import Arrival, arrive
 from loadstone.run.inputs import Inputs
-from loadstone.run.live import of_source
 from loadstone.run.rejects import Rejects
 from loadstone.run.revive import revived
 from loadstone.run.screen import screened
@@ -55,8 +54,12 @@ class Load:
 
 def stage(inputs: Inputs, step: Step, outcome: Outcome) -> Load:
     """Fills in the counts of `outcome`."""
-    is_live = inputs.table.database and step.deliveries and not inputs.table.by_interval
-    arrival = of_source(inputs.run, inputs.table, step) if is_live else arrive(inputs, step)
+    if inputs.table.database and step.deliveries and not inputs.table.by_interval:
+        from loadstone.run.live import of_source
+
+        arrival = of_source(inputs.run, inputs.table, step)
+    else:
+        arrival = arrive(inputs, step)
     intake = take_in(inputs, step, arrival, outcome.load or 0)
     intake = replace(intake, target=replace(intake.target, thaw=thaw(inputs, step, intake.target, intake.accepted)))
     return compared(inputs, step, arrival, intake, intake.drafted(), outcome)

@@ -115,7 +115,7 @@ def all_or_none(run: Run, loads: Iterator[list[Outcome]], before: dict[str, int]
 
 
 def _preview(run: Run, name: str, seen: int) -> Preview | None:
-    now = Published(run.ledger, name, run.ledger.revision(name))
+    now = Published(run.engine, run.ledger, name, run.ledger.revision(name))
     if not now.changed_since(seen) or not now.has_feed_since(seen):
         return None
     rows = f"SELECT {listed(now.columns)} FROM {surplus(now.columns, now.removed_since(seen), now.added_since(seen))}"

@@ -7,16 +7,13 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from xxhash import xxh3_64_hexdigest
 
 from loadstone.engines.scratch import scratch_folder
 from loadstone.intake import databases
-from loadstone.intake.databases.extract import Extracts, extract
-from loadstone.intake.databases.readers import Request
-from loadstone.intake.databases.server import Server
 from loadstone.intake.discover import Arrivals
 from loadstone.model.errors import EngineError, LoadstoneError, ProjectError
 from loadstone.model.hidden import is_hidden
@@ -27,8 +24,13 @@ from loadstone.model.types import UNTYPED, Columns
 from loadstone.run.context import Run
 from loadstone.store.ledger import Ledger
 
+if TYPE_CHECKING:
+    from loadstone.intake.databases.extract import Extracts
+    from loadstone.intake.databases.readers import Request
+    from loadstone.intake.databases.server import Server
 
-def connect(run: Run, connection: str) -> closing[Server]:
+
+def connect(run: Run, connection: str) -> closing["Server"]:
     try:
         return closing(databases.connect(*run.project.settings.credentials(connection)))
     except LoadstoneError as error:
@@ -43,6 +45,11 @@ def extracted(run: Run, names: Sequence[str]) -> Iterator[Run]:
         if table.database and not table.by_interval:
             by_connection[table.database.connection].append((table, table.database))
     found: Extracts = {}
+    if not by_connection:
+        yield replace(run, extracts=found)
+        return
+    from loadstone.intake.databases.extract import extract
+
     with scratch_folder() as folder, run.engine.staging():
         for connection, tables in by_connection.items():
             requests = [_request(run, table, source, folder) for table, source in tables]
@@ -129,7 +136,9 @@ def known_columns(run: Run, table: Table) -> Columns:
     return {name: type_ if name in state.layout.values else UNTYPED for name, type_ in had.items()}
 
 
-def _request(run: Run, table: Table, source: Database, folder: Path) -> Request:
+def _request(run: Run, table: Table, source: Database, folder: Path) -> "Request":
+    from loadstone.intake.databases.readers import Request
+
     name = table.name
     held = next((d.position for d in run.ledger.deliveries[name] if d.status == "held"), None)
     held = held if held and held.origin == source.origin else None

@@ -63,6 +63,11 @@ def carried(names: Iterable[str], of: str = "") -> dict[str, str]:
     return {name: column(name, of) for name in names}
 
 
+def assigned(values: Mapping[str, str], columns: Collection[str], of: str = "") -> str:
+    """What follows SET. A value that is the name of a column stands for that column."""
+    return ", ".join(f"{quote(name)} = {column(sql, of) if sql in columns else sql}" for name, sql in values.items())
+
+
 def all_of(conditions: Iterable[str]) -> str:
     return "(" + (" AND ".join(conditions) or "TRUE") + ")"
 

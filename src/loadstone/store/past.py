@@ -9,6 +9,7 @@ from loadstone.model.hidden import MARK, REV, REV_TO, Mark
 from loadstone.model.types import Columns
 from loadstone.sql.text import literal, named, qualified, quote, union_all
 from loadstone.store import schema
+from loadstone.store.closing import departed
 from loadstone.store.ledger import Ledger, State
 
 
@@ -49,7 +50,14 @@ class Past:
     def rows(self, columns: Columns | None = None) -> str:
         """Some of `state.layout.columns`; by default those that a reader sees. A view has none."""
         now, since = self.ledger.states[self.name], self.state.since
-        return self._as_of(self.name if now.since == since else None, schema.journal(self.name, since), columns)
+        table, wanted = (
+            self.name if now.since == since else None,
+            self.state.layout.visible if columns is None else columns,
+        )
+        names = map(self.state.layout.physical, wanted)
+        return self._as_of(
+            table, departed(self.engine, self.state, names, table, schema.journal(self.name, since)), wanted
+        )
 
     @property
     def observations(self) -> str:
@@ -61,20 +69,17 @@ class Past:
             return f"({shown})"
         # The aside outlives a rebuilding of its table, and so has the newest names.
         aside = self._as_of(
-            schema.aside(self.name), schema.aside_journal(self.name), columns, self.ledger.states[self.name]
+            schema.aside(self.name), qualified(schema.aside_journal(self.name)), columns, self.ledger.states[self.name]
         )
         return union_all([shown, f"SELECT * FROM {aside} AS a"])
 
-    def _as_of(self, table: str | None, journal: str, columns: Columns | None, naming: State | None = None) -> str:
+    def _as_of(self, table: str | None, journal: str, wanted: Columns, naming: State | None = None) -> str:
         layout = (naming or self.state).layout
         # Columns may have been widened since.
-        wanted = self.state.layout.visible if columns is None else columns
         typed = named({name: self.engine.cast(quote(layout.physical(name)), type_) for name, type_ in wanted.items()})
         written = f"{REV} <= {self.revision}"
         parts = [f"SELECT {typed} FROM {qualified(table)} WHERE {written}"] if table else []
-        return union_all(
-            [*parts, f"SELECT {typed} FROM {qualified(journal)} WHERE {written} AND {REV_TO} > {self.revision}"]
-        )
+        return union_all([*parts, f"SELECT {typed} FROM {journal} AS j WHERE {written} AND {REV_TO} > {self.revision}"])
 
 
 def pruned(name: str, horizon: int) -> ProjectError:

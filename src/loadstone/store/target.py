@@ -7,11 +7,24 @@ from functools import cached_property
 
 from loadstone.engines.base import Engine
 from loadstone.model.change import Accepted, Thaw
-from loadstone.model.hidden import AT, DELIVERY, HASH, IS_CURRENT, LOAD_ID, LOAD_TS, MARK, PERIOD, REV, VALID_FROM, Mark
+from loadstone.model.hidden import (
+    AT,
+    DELIVERY,
+    HASH,
+    IS_CURRENT,
+    LOAD_ID,
+    LOAD_TS,
+    MARK,
+    PERIOD,
+    REV,
+    REV_OPEN,
+    VALID_FROM,
+    Mark,
+)
 from loadstone.model.layout import Layout
 from loadstone.model.source import Delivery
 from loadstone.model.table import Table
-from loadstone.model.types import BIGINT, INSTANT, NATIVE, UNTYPED, digits, widen
+from loadstone.model.types import BIGINT, NATIVE, UNTYPED, digits, widen
 from loadstone.sql.text import carried, column, listed, literal, named, qualified, quote, union_all
 from loadstone.store import schema
 from loadstone.store.ledger import State
@@ -131,7 +144,8 @@ class Target:
     def stamp(self) -> dict[str, str]:
         """The bookkeeping of a row that this load writes."""
         load = self.engine.cast(str(self.load), self.layout.columns[LOAD_ID])
-        return {LOAD_ID: load, LOAD_TS: literal(self.now), REV: load}
+        stamp = {LOAD_ID: load, LOAD_TS: literal(self.now), REV: load}
+        return stamp | {REV_OPEN: self.null(REV_OPEN)} if REV_OPEN in self.layout.columns else stamp
 
     @property
     def rows(self) -> str:
@@ -198,10 +212,6 @@ class Target:
 
     def same_key(self, left: str, right: str) -> str:
         return self.engine.equal(self.table.key, left, right, self.table.nullable_key)
-
-    def moment(self, declared: datetime) -> str:
-        """A declared time as an instant. The engine converts it, as Python cannot near the years 1 and 9999."""
-        return self.engine.cast(literal(declared.isoformat(" ")), INSTANT)
 
     def null(self, name: str) -> str:
         return self.engine.cast("NULL", self.layout.columns[name])

@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from loadstone.engines.base import Design
-from loadstone.model.change import Change, Swap
+from loadstone.model.change import Change, Closing, Swap
 from loadstone.model.hidden import DELIVERY, HASH, IS_CURRENT, MARK, REV, REV_TO
 from loadstone.model.layout import Layout
 from loadstone.model.table import Table
 from loadstone.model.types import BIGINT, Columns
 from loadstone.sql.text import listed, named, qualified, quote, union_all
 from loadstone.store import schema
+from loadstone.store.closing import assignments
 from loadstone.store.commit import Commit
 from loadstone.store.ledger import State
 from loadstone.store.target import Target
@@ -37,7 +38,9 @@ def write(commit: Commit, target: Target, change: Change) -> None:
     name, layout, before = target.table.name, target.layout, target.before
     if target.table.keeps_observations:
         _write_aside(commit, target, change.aside)
-    if change.whole is None and before:
+    if change.closing:
+        _close(commit, target, change.closing, change.rows.added)
+    elif change.whole is None and before:
         _change(commit, target, name, schema.journal(name, before.since), list(layout.columns), change.rows)
     elif change.whole:
         retire(commit, name, before, target.load)
@@ -84,6 +87,14 @@ def retire(commit: Commit, name: str, before: State | None, load: int) -> None:
     if before and before.definition["kind"] != "view":
         journal, columns = schema.journal(name, before.since), _journaled(before.layout.stored())
         commit.add("apply", journal, columns, _left(commit.engine.kept(name), load), own=f"{REV_TO} = {load}")
+
+
+def _close(commit: Commit, target: Target, closing: Closing, opened: str | None) -> None:
+    table, layout = target.table, target.layout
+    current = f"(SELECT {listed(table.key)}, TRUE AS {IS_CURRENT} FROM {closing.keys} AS k)"
+    arguments: list[Any] = [layout.stored(), opened and _physical(layout, opened, list(layout.columns)), current]
+    arguments += [[*table.key, IS_CURRENT], table.nullable_key, assignments(target, closing)]
+    commit.add("apply", table.name, *arguments, own=f"{REV} = {target.load}")
 
 
 def _write_aside(commit: Commit, target: Target, swap: Swap) -> None:

@@ -21,7 +21,7 @@ from loadstone.engines.remote.session import Shared
 from loadstone.model.errors import DataError, EngineError, StatementError
 from loadstone.model.hidden import SCHEMA
 from loadstone.model.types import INSTANT, NATIVE, TEXT, TIME, TIMESTAMP, Columns
-from loadstone.sql.text import all_of, column, listed, literal, qualified
+from loadstone.sql.text import all_of, assigned, column, listed, literal, qualified
 
 _HALF_MADE = "_tmp_replace_"
 """ClickHouse fills a new table under such a name, and leaves it there if it crashes."""
@@ -238,6 +238,7 @@ class ClickHouse(Remote):
         removed: str | None = None,
         identity: Sequence[str] = (),
         nullable: Sequence[str] = (),
+        instead: Mapping[str, str] | None = None,
     ) -> None:
         is_published = not table.startswith(f"{SCHEMA}.")
         changed = self.new_name() if is_published else table
@@ -249,10 +250,13 @@ class ClickHouse(Remote):
                     raise
                 # Someone has updated it by hand. That is too rare to spend a statement on at every load.
                 self._copy(changed := self.new_name(), table)
-        if removed:
+        if removed and instead:
+            matches = self.among(identity, "", removed, nullable)
+            self.query(f"UPDATE {qualified(changed)} SET {assigned(instead, columns)} WHERE {matches}")
+        elif removed:
             self.delete(changed, self.among(identity, "", removed, nullable))
-            if is_published:
-                self._settle(changed)
+        if removed and is_published:
+            self._settle(changed)
         if added:
             self._insert(changed, columns, added)
         if is_published:

@@ -18,6 +18,7 @@ from loadstone.model.errors import StatementError
 from loadstone.model.hidden import SCHEMA
 from loadstone.model.types import Columns
 from loadstone.sql.text import (
+    assigned,
     listed,
     named,
     qualified,
@@ -229,6 +230,7 @@ class Remote(Session, Expressions):
         removed: str | None = None,
         identity: Sequence[str] = (),
         nullable: Sequence[str] = (),
+        instead: Mapping[str, str] | None = None,
     ) -> None:
         if not removed:
             if added:
@@ -244,7 +246,7 @@ class Remote(Session, Expressions):
             f"""MERGE INTO {qualified(table)} AS t
             USING (SELECT * FROM {union_all(parts)} AS s WHERE {self.may_write}) AS s
             ON NOT s.{_ADDS} AND {self.equal(identity, "t", "s", nullable)}
-            WHEN MATCHED THEN DELETE
+            WHEN MATCHED THEN {f"UPDATE SET {assigned(instead, columns, 't')}" if instead else "DELETE"}
             WHEN NOT MATCHED AND s.{_ADDS} THEN INSERT ({listed(columns)}) VALUES ({listed(columns, "s")})"""
         )
 

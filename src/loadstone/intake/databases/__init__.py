@@ -4,11 +4,15 @@
 its spool as `typed` rows, and `reconcile` makes ordinary changes of them.
 """
 
-from loadstone.intake.databases.server import Server
+from typing import TYPE_CHECKING
+
 from loadstone.model.errors import ProjectError, needing_extra
 
+if TYPE_CHECKING:
+    from loadstone.intake.databases.server import Server
 
-def connect(url: str, password: str | None = None) -> Server:
+
+def connect(url: str, password: str | None = None) -> "Server":
     scheme = url.partition("://")[0]
     if scheme in ("postgresql", "postgres"):
         with needing_extra("postgres"):

@@ -80,6 +80,13 @@ def open_lines(part: Part, options: Files) -> Iterator[Iterator[str]]:
         yield lines(text)
 
 
+def blocks(path: Path) -> Iterator[bytes]:
+    """Each ends with a line."""
+    with path.open("rb") as file:
+        while block := file.read(2**16) + file.readline(LONGEST_ROW):
+            yield block
+
+
 def require_short_lines(part: Part, options: Files) -> None:
     with open_lines(part, options) as lines:
         for number, line in enumerate(lines, 1):

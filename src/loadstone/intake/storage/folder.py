@@ -1,10 +1,11 @@
 """Files of this machine, which are read where they lie."""
 
 import glob
+import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
-from hashlib import file_digest
 from pathlib import Path
 from stat import S_ISREG
 
@@ -12,6 +13,8 @@ from xxhash import xxh3_128
 
 from loadstone.model.errors import EngineError
 from loadstone.model.source import File
+
+_BLOCK, _PART = 2**16, 2**26
 
 
 @dataclass(frozen=True)
@@ -44,8 +47,23 @@ class Folder:
 
 
 def digest_of(path: Path) -> str:
-    with path.open("rb") as content:
-        return file_digest(content, xxh3_128).hexdigest()
+    """A large file is digested in parts, side by side. Stored digests depend on their size."""
+
+    def of_part(start: int) -> str:
+        digest = xxh3_128()
+        with path.open("rb") as content:
+            content.seek(start)
+            for _ in range(_PART // _BLOCK):
+                if not (block := content.read(_BLOCK)):
+                    break
+                digest.update(block)
+        return digest.hexdigest()
+
+    starts = range(0, path.stat().st_size, _PART)
+    if len(starts) <= 1:
+        return of_part(0)
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return xxh3_128(" ".join(pool.map(of_part, starts)).encode()).hexdigest()
 
 
 def _cannot_read(name: str, error: OSError) -> EngineError:

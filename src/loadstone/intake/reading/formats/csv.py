@@ -22,7 +22,7 @@ from loadstone.intake.reading.scans import (
     numbered_fields,
     part_of_file,
 )
-from loadstone.intake.reading.text_files import open_lines, plain_path, row_limits
+from loadstone.intake.reading.text_files import blocks, open_lines, plain_path, row_limits
 from loadstone.model.errors import EngineError, plural
 from loadstone.model.source import Files
 from loadstone.sql.text import literal
@@ -141,16 +141,10 @@ def _as_they_are(parts: Sequence[Part], layout: _Layout, columns: Sequence[str],
 
 def _is_every_row(rows: int, part: Part, path: Path, layout: _Layout, options: Files) -> bool:
     """Among several files, DuckDB drops whatever follows an unclosed quote without a word."""
-    if not any(b'"' in block for block in _blocks(path)):
+    if not any(b'"' in block for block in blocks(path)):
         return True
-    lines = sum(len(block.splitlines()) for block in _blocks(path))
+    lines = sum(len(block.splitlines()) for block in blocks(path))
     return rows == lines - 1 or rows == sum(1 for _ in _records(part, layout, options))
-
-
-def _blocks(path: Path) -> Iterator[bytes]:
-    with path.open("rb") as file:
-        while block := file.read(2**18) + file.readline(LONGEST_ROW):
-            yield block
 
 
 def _copied(parts: Sequence[Part], layout: _Layout, columns: Sequence[str], context: Context) -> str:

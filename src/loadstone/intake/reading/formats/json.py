@@ -1,6 +1,7 @@
 """JSON Lines, an array of objects, or one object."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -24,7 +25,14 @@ from loadstone.intake.reading.scans import (
     numbered_fields,
     part_of_file,
 )
-from loadstone.intake.reading.text_files import open_lines, open_text, plain_path, require_short_lines, row_limits
+from loadstone.intake.reading.text_files import (
+    blocks,
+    open_lines,
+    open_text,
+    plain_path,
+    require_short_lines,
+    row_limits,
+)
 from loadstone.model.errors import EngineError, Unreadable
 from loadstone.model.source import Files
 from loadstone.sql.text import carried, literal, named
@@ -32,7 +40,8 @@ from loadstone.sql.text import carried, literal, named
 _Reader = Callable[[Sequence[Path]], str]
 _FLAT = r'[^][{}"]|"(?:[^"\\]|\\.)*"'
 _NOT_TOO_DEEP = f"(?:{_FLAT}|[[{{]" * DEEPEST_JSON + f"(?:{_FLAT})*" + "[]}])*" * DEEPEST_JSON
-_IS_SHALLOW = f"(strlen(json) <= {2 * DEEPEST_JSON} OR regexp_full_match(json, '{_NOT_TOO_DEEP}'))"
+_MAY_BE_DEEP = f"strlen(json) > {2 * DEEPEST_JSON} AND (contains(json, '[') OR json LIKE '%{{%{{%')"
+_IS_SHALLOW = f"CASE WHEN {_MAY_BE_DEEP} THEN regexp_full_match(json, '{_NOT_TOO_DEEP}') ELSE TRUE END"
 _KEYS = f"CASE WHEN regexp_matches(json, '^\\s*\\{{') AND {_IS_SHALLOW} THEN try(json_keys(json)) END"
 _FLAW = f"""CASE WHEN json_valid({REMAINS}) AND regexp_matches({REMAINS}, '^\\s*\\{{')
     THEN 'the row is nested more than {DEEPEST_JSON} levels deep'
@@ -91,14 +100,31 @@ def _scan(parts: Sequence[Part], reader: _Reader, context: Context) -> Scan:
     for part in parts:
         require_few_columns(part, len(headers[part.number]))
     fields = numbered_fields(dict.fromkeys(key for keys in headers.values() for key in keys), repeat(TOKEN))
+    is_plain = reader is _line_reader and not (has_flaws or has_padded or has_long) and _suits_duckdb(paths, fields)
     return Scan(
-        _tokens(texts(parts), fields, has_flaws, has_padded, has_long),
+        _plain_tokens(paths, fields) if is_plain else _tokens(texts(parts), fields, has_flaws, has_padded, has_long),
         fields,
         {part: headers[part.number] for part in parts},
         partial(_lines, options=context.options) if reader is _line_reader else None,
         has_flaws,
         is_json=True,
     )
+
+
+def _suits_duckdb(paths: dict[Part, Path], fields: Sequence[Field]) -> bool:
+    """Its JSON reader needs keys that can name columns, and line feeds."""
+    names = {field.header.lower() for field in fields if re.fullmatch(r"[\w -]+", field.header)}
+    with_returns = (block for path in paths.values() for block in blocks(path) if b"\r" in block)
+    return len(names) == len(fields) > 0 and all(block.count(b"\r") == block.count(b"\r\n") for block in with_returns)
+
+
+def _plain_tokens(paths: dict[Part, Path], fields: Sequence[Field]) -> str:
+    """Where no line needs mending, DuckDB's JSON reader gives the same as `_tokens`, in half the time."""
+    columns = ", ".join(f"{literal(field.header)}: 'JSON'" for field in fields)
+    cells = {field.column: f"CAST({field.column} AS VARCHAR)" for field in fields}
+    return f"""(SELECT {named(cells)}, {part_of_file(paths)} FROM read_json({file_arguments(paths.values())},
+        columns = {{{columns}}}, format = 'newline_delimited', records = true, compression = 'uncompressed',
+        maximum_object_size = {LONGEST_ROW}) AS _file ({", ".join(cells)}))"""
 
 
 def _tokens(texts: str, fields: Sequence[Field], has_flaws: bool, has_padded: bool, has_long: bool) -> str:

@@ -10,7 +10,8 @@ _EXPONENTS = ("e-", "e+", "E-", "E+", "e", "E")
 
 # These are kept apart because a pattern that starts with a point is found ten times as fast.
 PADDED = rf"\.\d+0{_END}"
-LONG = rf"[\d.]{{16}}(?:[eE][-+]?\d+)?{_END}"
+_FRACTIONS = "|".join(rf"\d{{{whole},}}\.\d{{{max(15 - whole, 1)},}}" for whole in range(1, 15))
+LONG = rf"[:,\[]\s*-?(?:{_FRACTIONS}|[\d.]{{16,}}[eE][-+]?\d+){_END}"
 
 
 def shielded(text: str, has_long: bool) -> str:
