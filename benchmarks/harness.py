@@ -1,12 +1,19 @@
-"""What the benchmarks share: projects in a scratch folder, and whole processes timed."""
+"""What the benchmarks share: inputs, projects in a scratch folder, and whole processes timed.
+
+Each benchmark prints a Markdown table. With BENCHMARK_DATA set to a folder, inputs are kept there between runs.
+"""
 
 import compileall
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
+from hashlib import sha256
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -14,32 +21,41 @@ import duckdb
 
 import loadstone
 
+HERE = Path(__file__).parent
+sys.path.append(str(HERE.parent / "tests"))
 # An installed package has its bytecode; a checkout may not.
 compileall.compile_dir(Path(loadstone.__file__).parent, quiet=1)
+
+_SCRATCH = tempfile.TemporaryDirectory(prefix="benchmark-")
+DATA = Path(os.environ.get("BENCHMARK_DATA", _SCRATCH.name)).absolute()
 
 
 @dataclass(frozen=True)
 class Timing:
     seconds: float
-    mib: int
+    mib: int = 0
 
 
-def timed(*arguments) -> Timing:
-    """Run Python with some arguments, from the start of the process to its end."""
+def timed(*arguments, program=sys.executable, **options) -> Timing:
+    """Run Python, or another program, from the start of the process to its end."""
     os.sync()
-    start = time.perf_counter()
-    process = subprocess.Popen(
-        [sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
-    )
-    errors = process.stderr.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{arguments} failed: {errors.decode()}")
-    return Timing(time.perf_counter() - start, usage.ru_maxrss // 1024)
+    with tempfile.TemporaryFile() as said:
+        start = time.perf_counter()
+        process = subprocess.Popen([program, *map(str, arguments)], stdout=said, stderr=said, **options)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        said.seek(0)
+        if status:
+            sys.exit(f"{arguments} failed: {said.read()[-3000:].decode(errors='replace')}")
+    return Timing(seconds, usage.ru_maxrss // 1024)
+
+
+def command(verb: str, project: Path, *options) -> Timing:
+    return timed("-m", "loadstone", verb, *options, "--project", project)
 
 
 def run(project: Path, *options: str) -> Timing:
-    return timed("-m", "loadstone", "run", "--project", project, *options)
+    return command("run", project, *options)
 
 
 def by_hand(database: Path | str, *statements: str) -> Timing:
@@ -47,7 +63,7 @@ def by_hand(database: Path | str, *statements: str) -> Timing:
     os.sync()
     # In a process of its own, since a child's peak memory is never below its parent's.
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return Timing(pool.submit(_execute, str(database), statements).result(), 0)
+        return Timing(pool.submit(_execute, str(database), statements).result())
 
 
 def _execute(database: str, statements: tuple[str, ...]) -> float:
@@ -57,6 +73,32 @@ def _execute(database: str, statements: tuple[str, ...]) -> float:
     return time.perf_counter() - start
 
 
+@contextmanager
+def scratch():
+    with tempfile.TemporaryDirectory(dir=_SCRATCH.name) as folder:
+        yield Path(folder)
+
+
+@contextmanager
+def warehouse(engine: str, folder: Path):
+    """The URL of a new one. PostgreSQL and Trino must be running: see page.py."""
+    if engine in ("duckdb", "clickhouse"):
+        yield f"duckdb:///{folder}/warehouse.duckdb" if engine == "duckdb" else f"chdb:///{folder}/warehouse"
+    elif engine == "postgres":
+        import psycopg
+        import servers
+
+        server = os.environ["POSTGRES_URL"]
+        yield (url := servers.new_database(server))
+        with psycopg.connect(server, autocommit=True) as owner:
+            owner.execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
+    else:
+        import rigs
+
+        with rigs.warehouse(engine) as url:
+            yield url
+
+
 def write(root: Path, files: dict[str, str]) -> Path:
     for name, text in {"loadstone.yml": "", **files}.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
@@ -64,28 +106,51 @@ def write(root: Path, files: dict[str, str]) -> Path:
     return root
 
 
-def save(select: str, path: Path) -> Path:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    by_hand(":memory:", f"COPY ({select}) TO '{path}'")
+def saved(select: str, suffix: str = "parquet") -> Path:
+    """A file of a query's rows."""
+    path = DATA / f"{sha256(select.encode()).hexdigest()[:16]}.{suffix}"
+    if not path.exists():
+        DATA.mkdir(parents=True, exist_ok=True)
+        by_hand(":memory:", f"COPY ({select}) TO '{path}' (USE_TMP_FILE true)")
     return path
 
 
 def deliver(file: Path, to: Path) -> None:
     to.parent.mkdir(parents=True, exist_ok=True)
-    to.hardlink_to(file)
+    to.symlink_to(file)
 
 
-def answer(database: Path, select: str) -> list:
-    with duckdb.connect(database, read_only=True) as connection:
-        return connection.execute(select).fetchall()
+def again(repeats: int, database: Path, work) -> list[Timing]:
+    """Time some work on a DuckDB file several times, each from the state that the file has now."""
+    before = shutil.copy(database, database.with_suffix(".before")) if database.exists() and repeats > 1 else None
+    timings = [work()]
+    for _ in range(repeats - 1):
+        database.unlink()
+        if before:
+            shutil.copy(before, database)
+        timings.append(work())
+    return timings
+
+
+def answer(database: Path | str, select: str) -> list:
+    """From a DuckDB file, or a warehouse's URL."""
+    url = f"duckdb:///{database}" if isinstance(database, Path) else database
+    with scratch() as folder, loadstone.open(write(folder, {}), warehouse=url).browse(select) as (_, rows):
+        return list(rows)
+
+
+def best(timings: list[Timing]) -> float:
+    """The others show only what else the machine was doing."""
+    return min(timing.seconds for timing in timings)
 
 
 def heading(yardstick: str = "By hand") -> None:
-    print(f"| Work | Loadstone | {yardstick} | Ratio | Peak memory |\n|---|--:|--:|--:|--:|")
+    print(f"| Work | Loadstone | Peak memory | {yardstick} | Ratio | Goal |\n|---|--:|--:|--:|--:|---|")
 
 
-def report(work: str, ours: list[Timing], theirs: list[Timing]) -> None:
-    """Each side's best time, as the others show only what else the machine was doing."""
-    best, yardstick = (min(timing.seconds for timing in side) for side in (ours, theirs))
-    memory = max(timing.mib for timing in ours)
-    print(f"| {work} | {best:.2f} s | {yardstick:.2f} s | {best / yardstick:.2f} | {memory:,} MiB |", flush=True)
+def report(work: str, ours: list[Timing], theirs: list[Timing], goal: float | None = None) -> None:
+    ratio, memory = best(ours) / best(theirs), max(timing.mib for timing in ours)
+    verdict = "" if goal is None else f"{goal:.2f}" + ", **missed**" * (round(ratio, 2) > round(goal, 2))
+    print(
+        f"| {work} | {best(ours):.2f} s | {memory:,} MiB | {best(theirs):.2f} s | {ratio:.2f} | {verdict} |", flush=True
+    )

@@ -45,7 +45,7 @@ def shown_by(target: Target, deliveries: list[Delivery]) -> str:
         deliveries = [each for each in target.deliveries if each.time <= deliveries[-1].time]
     seen = Observations(target, f"(SELECT * FROM {target.observations} AS o WHERE {counts})", deliveries)
     kind = _kind(target)
-    return f"({kind.show(seen, seen.compared(kind.timeline(seen)), target.rows)})"
+    return f"({kind.show(seen, kind.timeline(seen), target.rows)})"
 
 
 def _kind(target: Target) -> observations.Kind:

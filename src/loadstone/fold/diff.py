@@ -19,7 +19,7 @@ from loadstone.model.hidden import (
     Mark,
 )
 from loadstone.model.types import BIGINT
-from loadstone.sql.text import carried, column, count_if, listed, literal, named, quote, same, taken
+from loadstone.sql.text import carried, column, count_if, listed, literal, named, quote, same, union_all
 from loadstone.store.target import UNKNOWN_SURROGATE, Target
 from loadstone.store.write import stage_whole, whole_rows
 
@@ -187,18 +187,27 @@ def _keyed_pairs(target: Target, old: str, new: str) -> str:
 
 def _with_forebears(target: Target, old: str, new: str) -> str:
     """New versions, each with the start of the old one that it continues: same values, and periods that overlap."""
-    key = listed(target.table.key, "n")
+    key, taken_from = listed(target.table.key), listed([*target.table.key, *PERIOD])
+    periods = union_all(
+        f"SELECT {taken_from}, {target.digest()} AS _load_digest, {side} AS _load_side FROM {rows} AS r"
+        for side, rows in enumerate((old, new))
+    )
 
-    def ends_after(row: str, other: str) -> str:
-        return f"({row}.{IS_CURRENT} OR {row}.{VALID_TO} > {other}.{VALID_FROM})"
+    def of_other(value: str) -> str:
+        """Of two periods that overlap, one is the last of its side to start before the other. No join is needed."""
+        window = f"PARTITION BY {key}, _load_digest ORDER BY {VALID_FROM}, _load_side ROWS UNBOUNDED PRECEDING"
+        of_old, of_new = (f"max(CASE WHEN _load_side = {side} THEN {value} END) OVER ({window})" for side in (0, 1))
+        return f"CASE WHEN _load_side = 1 THEN {of_old} ELSE {of_new} END"
 
-    periods = f"SELECT {listed([*target.table.key, *PERIOD])}, {target.digest()} AS _load_digest FROM"
+    other = {"_load_from": VALID_FROM, "_load_to": VALID_TO, "_load_open": f"CASE WHEN {IS_CURRENT} THEN 1 END"}
+    overlaps = f"""(SELECT {key}, CASE WHEN _load_side = 0 THEN {VALID_FROM} ELSE _load_from END AS {WAS_FROM},
+            CASE WHEN _load_side = 1 THEN {VALID_FROM} ELSE _load_from END AS _load_heir
+        FROM (SELECT *, {named({name: of_other(value) for name, value in other.items()})} FROM {periods} AS p) AS p
+        WHERE _load_open = 1 OR _load_to > {VALID_FROM})"""
     # In a split, the old version goes on as the earliest new one; in a merge, the earliest old one goes on.
-    heirs = f"""(SELECT {taken(target.table.key, "n")},
-            o.{VALID_FROM} AS {WAS_FROM}, min(n.{VALID_FROM}) AS {VALID_FROM}
-        FROM ({periods} {new} AS n) AS n JOIN ({periods} {old} AS o) AS o ON {target.same_key("n", "o")}
-            AND n._load_digest = o._load_digest AND {ends_after("n", "o")} AND {ends_after("o", "n")}
-        GROUP BY {key}, o.{VALID_FROM})"""
+    heirs = (
+        f"(SELECT {key}, {WAS_FROM}, min(_load_heir) AS {VALID_FROM} FROM {overlaps} AS o GROUP BY {key}, {WAS_FROM})"
+    )
     forebears = target.engine.stage(
         f"SELECT {key}, {VALID_FROM}, min({WAS_FROM}) AS {WAS_FROM} FROM {heirs} AS n GROUP BY {key}, {VALID_FROM}"
     )

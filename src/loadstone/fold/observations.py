@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Protocol
 
 from loadstone.fold import snapshots
-from loadstone.fold.timeline import Observations
+from loadstone.fold.timeline import Observations, Timeline
 from loadstone.model.change import Accepted, Draft, Swap
 from loadstone.model.hidden import AT, DELIVERY, MARK, REV, Mark
 from loadstone.sql.text import any_of, equal, listed, literal, one_of, same, taken, union_all
@@ -21,9 +21,9 @@ IS_ROW = f"{MARK} = {literal(Mark.ROW)}"
 
 
 class Kind(Protocol):
-    def timeline(self, observations: Observations) -> str: ...
+    def timeline(self, observations: Observations) -> Timeline: ...
 
-    def show(self, observations: Observations, compared: str, old: str) -> str:
+    def show(self, observations: Observations, timeline: Timeline, old: str) -> str:
         """The SELECT of the table's rows for some keys. `old` has those that it shows so far."""
 
     def show_alone(self, target: Target, rows: str) -> str:
@@ -56,7 +56,10 @@ def fold(target: Target, accepted: Accepted, kind: Kind) -> Draft:
     stored_keys = f"SELECT {key} FROM {target.observations} AS o WHERE {is_touched}"
     if target.thaw and target.thaw.keys:
         stored_keys += f" UNION DISTINCT SELECT {key} FROM {target.thaw.keys} AS t"
-    touched = engine.stage(f"SELECT {key} FROM {arrivals} AS a UNION DISTINCT {stored_keys}")
+    # A new table has no rows to look for.
+    touched = engine.stage(
+        f"SELECT {key} FROM {target.nothing if target.is_new else arrivals} AS a UNION DISTINCT {stored_keys}"
+    )
     if not touched.rows and not target.is_replaced:
         return Draft(target.nothing, target.nothing, repeats=repeats, impacts=impacts, at_edge=at_edge)
     old_rows, old_aside = (
@@ -82,9 +85,9 @@ def fold(target: Target, accepted: Accepted, kind: Kind) -> Draft:
         parts.append(f"SELECT {observed}, FALSE FROM {engine.stage(implied)} AS i")
     observations = Observations(target, union_all(parts), target.counting(accepted))
 
-    compared = observations.compared(kind.timeline(observations))
-    new = f"({kind.show(observations, compared, old)})"
-    identity, nullable = tuple(observations.identity), (*table.nullable_key, *table.version)
+    timeline = kind.timeline(observations)
+    new = f"({kind.show(observations, timeline, old)})"
+    identity, nullable = tuple(observations.identity), observations.nullable
     shown = engine.stage(f"SELECT {listed(identity)} FROM {new} AS n WHERE {IS_ROW}")
     is_shown = engine.among(identity, "o", str(shown), nullable)
     has_unshown = old_aside.rows or shown.rows < engine.count(observations.rows)
@@ -99,7 +102,7 @@ def fold(target: Target, accepted: Accepted, kind: Kind) -> Draft:
     )
     may_repeat = old_rows.rows or old_aside.rows or accepted.deliveries[1:]
     if not table.snapshots and not accepted.resent and accepted.deliveries and may_repeat:
-        repeats = _count_repeats(observations, compared, min(delivery.id for delivery in accepted.deliveries))
+        repeats = _count_repeats(observations, timeline, min(delivery.id for delivery in accepted.deliveries))
     return Draft(
         target.rows if target.is_replaced else old,
         new,
@@ -169,7 +172,7 @@ def _news(target: Target, accepted: Accepted) -> str:
         WHERE NOT {same([*target.compared, *table.version, *table.type1, MARK], "r", "k")}"""
 
 
-def _count_repeats(observations: Observations, compared: str, first_new: int) -> int:
+def _count_repeats(observations: Observations, timeline: Timeline, first_new: int) -> int:
     """Rows equal to one already accepted for their key and version or, with no version, to the key's row before."""
     target, table, rows = observations.target, observations.target.table, observations.rows
     if table.version:
@@ -181,6 +184,8 @@ def _count_repeats(observations: Observations, compared: str, first_new: int) ->
         # A history's timeline passes over rows that are overtaken at once, and over type-1 values.
         if table.kind == "history":
             every_value = replace(observations, target=replace(target, table=table.model_copy(update={"type1": ()})))
-            compared = every_value.compared(every_value.in_order())
-        repeats = f"SELECT * FROM {compared} AS t WHERE _load_repeats"
+            timeline = every_value.in_order()
+        if timeline.repeats is None:
+            return 0
+        repeats = f"SELECT * FROM {timeline.repeats} AS t"
     return target.engine.count(f"(SELECT 1 FROM ({repeats}) AS r WHERE {DELIVERY} >= {first_new})")

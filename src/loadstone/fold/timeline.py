@@ -7,14 +7,25 @@ of its values, and the TIME at which it holds. Windows run over timelines only, 
 from dataclasses import dataclass
 from itertools import groupby
 
+from loadstone.engines.base import Staged
 from loadstone.model.hidden import AT, DELIVERY, MARK, Mark
 from loadstone.model.source import Delivery
 from loadstone.model.types import BIGINT, INSTANT
-from loadstone.sql.text import all_of, carried, column, equal, listed, literal, named, neighbour, same, taken
+from loadstone.sql.text import all_of, carried, column, count_if, equal, listed, literal, named, neighbour, same, taken
 from loadstone.store.target import Target
 
 TIME, NEXT_TIME, DIGEST = "_load_time", "_load_next_time", "_load_digest"
 ROW, UNSEEN = literal(Mark.ROW), literal(Mark.UNSEEN)
+_ALIKE = "_load_alike"
+
+
+@dataclass(frozen=True)
+class Timeline:
+    steps: str
+    turns: str
+    """The steps that differ from the one before, each with the NEXT_TIME of such a step."""
+    repeats: str | None = None
+    """The identities of the others."""
 
 
 @dataclass(frozen=True)
@@ -34,55 +45,70 @@ class Observations:
         versions = same(self._within_key[1:], left, right)
         return f"{self.target.same_key(left, right)} AND {equal([DELIVERY], left, right)} AND {versions}"
 
-    def in_order(self) -> str:
+    def in_order(self) -> Timeline:
         """The timeline in which every observation counts, and times are just places in the order."""
-        return f"(SELECT *, row_number() OVER ({self._by_key(self._precedence)}) AS {TIME} FROM {self._narrow} AS o)"
+        return self._timeline(self._narrow, self._precedence)
 
-    def in_time(self) -> str:
+    def in_time(self) -> Timeline:
         """The timeline of a history, in which only the last observation at each instant counts."""
         table = self.target.table
         timed = f"(SELECT *, {own_time(self.target)} AS {TIME} FROM {self._narrow} AS o)"
         if table.snapshots and table.version:
             timed = self._timed_within_snapshots()
-        following = f"{neighbour('lead', TIME)} OVER ({self._by_key(f'{TIME}, {self._precedence}')})"
-        return f"""(SELECT {listed([*self.identity, MARK, DIGEST, TIME])}
-            FROM (SELECT *, {following} AS {NEXT_TIME} FROM {timed} AS o) AS o
-            WHERE {NEXT_TIME} IS DISTINCT FROM {TIME})"""
+        return self._timeline(timed, f"{TIME}, {self._precedence}", is_timed=True)
 
-    def compared(self, timeline: str) -> str:
-        """A timeline with `_load_repeats`: whether each observation says what the one before it said."""
-        engine, lagged = self.target.engine, [*self._within_key, MARK, DIGEST]
-        before = {
-            f"_load_before_{n}": f"{neighbour('lag', column(name))} OVER ({self._by_key(TIME)})"
-            for n, name in enumerate(lagged)
-        }
-        *earlier, mark, digest = before
-        steps = engine.stage(f"SELECT *, {named(before)} FROM {timeline} AS t")
-        is_before = (
-            f"{column(name, 'p')} IS NOT DISTINCT FROM t.{was}" for name, was in zip(lagged, earlier, strict=False)
-        )
-        # Digests that differ settle it. Where they agree, the values have the last word.
-        repeats = f"""(SELECT {taken(self.identity, "t")}, TRUE AS _load_alike
-            FROM (SELECT * FROM {steps} WHERE {MARK} = {mark} AND {DIGEST} = {digest}) AS t
-            JOIN {self.rows} AS o ON {self.is_same("t", "o")}
-            JOIN {self.rows} AS p ON {all_of([self.target.same_key("t", "p"), *is_before])}
-            WHERE {same(self.target.compared, "o", "p")})"""
-        if not engine.query(f"SELECT 1 FROM {steps} WHERE {MARK} = {mark} AND {DIGEST} = {digest} LIMIT 1"):
-            return f"(SELECT *, FALSE AS _load_repeats FROM {steps})"
-        return f"""(SELECT t.*, r._load_alike IS NOT NULL AS _load_repeats
-            FROM {steps} AS t LEFT JOIN {repeats} AS r ON {self.is_same("t", "r")})"""
-
-    def turns(self, compared: str) -> str:
+    def turns(self, timeline: Timeline) -> str:
         """The rows that differ from what was observed before them, each with its TIME and the NEXT_TIME."""
-        ends = self.target.engine.stage(
-            f"""SELECT {listed([*self.identity, TIME, NEXT_TIME])} FROM (
-                SELECT *, {neighbour("lead", TIME)} OVER ({self._by_key(TIME)}) AS {NEXT_TIME} FROM {compared} AS t
-                WHERE NOT _load_repeats
-            ) AS t WHERE {MARK} = {ROW}"""
-        )
+        ends = f"(SELECT * FROM {timeline.turns} AS t WHERE {MARK} = {ROW})"
         return (
             f"(SELECT o.*, t.{TIME}, t.{NEXT_TIME} FROM {self.rows} AS o JOIN {ends} AS t ON {self.is_same('o', 't')})"
         )
+
+    def _timeline(self, rows: str, order: str, is_timed: bool = False) -> Timeline:
+        """Most loads have no ties and no repeats, and then sort their observations only once."""
+        engine, window = self.target.engine, f"OVER ({self._by_key(order)})"
+        time = TIME if is_timed else f"row_number() {window}"
+        following = f"{neighbour('lead', TIME)} {window}"
+        if not is_timed:
+            following = f"CASE WHEN {neighbour('lead', MARK)} {window} IS NOT NULL THEN {time} + 1 END"
+        columns = carried([*self.identity, MARK, DIGEST]) | {TIME: time, NEXT_TIME: following}
+        columns[_ALIKE] = all_of(f"{name} = {neighbour('lag', name)} {window}" for name in (MARK, DIGEST))
+        steps = engine.stage(f"SELECT {named(columns)} FROM {rows} AS o")
+        ties, alike = engine.one(f"SELECT {count_if(f'{NEXT_TIME} = {TIME}')}, {count_if(_ALIKE)} FROM {steps}")
+        if ties:
+            last = f"(SELECT * FROM {steps} WHERE {NEXT_TIME} IS DISTINCT FROM {TIME})"
+            return self._timeline(last, TIME, is_timed=True)
+        if not alike:
+            return Timeline(str(steps), str(steps))
+        repeats = self._repeats(str(steps))
+        turns = f"""SELECT {listed([*self.identity, MARK, TIME])},
+                {neighbour("lead", TIME)} OVER ({self._by_key(TIME)}) AS {NEXT_TIME}
+            FROM {steps} AS t WHERE NOT {engine.among(self.identity, "t", str(repeats), self.nullable)}"""
+        return Timeline(str(steps), str(engine.stage(turns) if repeats.rows else steps), repeats.if_any)
+
+    def _repeats(self, steps: str) -> Staged:
+        """Digests that differ settle it. Where they agree, the values have the last word."""
+        target = self.target
+        before = {
+            f"_load_before_{n}": f"{neighbour('lag', column(name))} OVER ({self._by_key(TIME)})"
+            for n, name in enumerate(self._within_key)
+        }
+        is_before = (
+            f"{column(name, 'p')} IS NOT DISTINCT FROM t.{was}"
+            for name, was in zip(self._within_key, before, strict=True)
+        )
+        return target.engine.stage(
+            f"""SELECT {taken(self.identity, "t")}
+            FROM (SELECT * FROM (SELECT *, {named(before)} FROM {steps}) AS t WHERE {_ALIKE}) AS t
+            JOIN {self.rows} AS o ON {self.is_same("t", "o")}
+            JOIN {self.rows} AS p ON {all_of([target.same_key("t", "p"), *is_before])}
+            WHERE {same(target.compared, "o", "p")}"""
+        )
+
+    @property
+    def nullable(self) -> tuple[str, ...]:
+        """The columns of `identity` that may be NULL."""
+        return (*self.target.table.nullable_key, *self.target.table.version)
 
     @property
     def _within_key(self) -> list[str]:

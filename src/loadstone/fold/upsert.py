@@ -1,16 +1,16 @@
 """The newest row of each key: kind `upsert`, and a keyed `table`."""
 
-from loadstone.fold.timeline import NEXT_TIME, Observations, blended
+from loadstone.fold.timeline import NEXT_TIME, Observations, Timeline, blended
 from loadstone.model.hidden import REV
 from loadstone.sql.text import column, named
 from loadstone.store.target import Target
 
 
-def timeline(observations: Observations) -> str:
+def timeline(observations: Observations) -> Timeline:
     return observations.in_order()
 
 
-def show(observations: Observations, compared: str, old: str) -> str:
+def show(observations: Observations, timeline: Timeline, old: str) -> str:
     target = observations.target
     frozen = {
         name: f"CASE WHEN _was.{REV} IS NULL THEN {column(name, 'o')} ELSE {column(name, '_was')} END"
@@ -19,7 +19,7 @@ def show(observations: Observations, compared: str, old: str) -> str:
     }
     stored = f"LEFT JOIN {target.frozen_in(old)} AS _was ON {target.same_key('o', '_was')}" if frozen else ""
     # Of equal observations this shows the first, so that a repeat leaves the stored row alone.
-    return f"""SELECT {named(blended(target, "o", frozen))} FROM {observations.turns(compared)} AS o {stored}
+    return f"""SELECT {named(blended(target, "o", frozen))} FROM {observations.turns(timeline)} AS o {stored}
         WHERE o.{NEXT_TIME} IS NULL"""
 
 

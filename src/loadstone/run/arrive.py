@@ -110,11 +110,7 @@ def _of_query(inputs: Inputs, step: Step) -> Arrival:
     plan = choice.plan
     refresh = plan.refresh(engine, inputs.run.force_incremental) if plan and not choice.in_full else None
     arrival = _of_result(
-        inputs,
-        engine.as_stored(refresh.rows, outputs) if refresh else result,
-        outputs,
-        delivery,
-        choice.is_cheap and not refresh,
+        inputs, refresh.rows if refresh else result, outputs, delivery, choice.is_cheap or bool(refresh)
     )
     arrival = replace(arrival, retracted=retracted, findings=findings, unique=choice.is_unique)
     if plan:

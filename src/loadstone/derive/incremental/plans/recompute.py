@@ -53,7 +53,11 @@ class Plan:
             if self._stored and cost.is_cheaper_in_full(now, self._root, self._stored, self._reread):
                 return None
             refresh = self._refresh(now)
-            return refresh if force or engine.describe(refresh.rows) == self._outputs else None
+            # Where statements are dear, a type may stand for several, and the rows are cast to it instead.
+            if not (force or engine.is_dear or engine.describe(refresh.rows) == self._outputs):
+                return None
+            rows = engine.stage(f"SELECT * FROM {engine.as_stored(refresh.rows, self._outputs)} AS _fresh")
+            return Refresh(refresh.touched, str(rows))
         except TooMuch:
             return None
         except StatementError:
