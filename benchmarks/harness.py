@@ -14,7 +14,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from hashlib import sha256
-from multiprocessing import get_context
+from multiprocessing import get_context, parent_process
 from pathlib import Path
 
 import duckdb
@@ -23,8 +23,9 @@ import loadstone
 
 HERE = Path(__file__).parent
 sys.path.append(str(HERE.parent / "tests"))
-# An installed package has its bytecode; a checkout may not.
-compileall.compile_dir(Path(loadstone.__file__).parent, quiet=1)
+if parent_process() is None:
+    # An installed package has its bytecode; a checkout may not.
+    compileall.compile_dir(Path(loadstone.__file__).parent, quiet=1)
 
 _SCRATCH = tempfile.TemporaryDirectory(prefix="benchmark-")
 DATA = Path(os.environ.get("BENCHMARK_DATA", _SCRATCH.name)).absolute()
@@ -61,9 +62,13 @@ def run(project: Path, *options: str) -> Timing:
 def by_hand(database: Path | str, *statements: str) -> Timing:
     """Hand-written SQL in one transaction. Only its own time counts, not that of starting Python."""
     os.sync()
-    # In a process of its own, since a child's peak memory is never below its parent's.
+    return Timing(_apart(_execute, str(database), statements))
+
+
+def _apart(function, *arguments):
+    """In a process of its own, since a child's peak memory is never below its parent's."""
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return Timing(pool.submit(_execute, str(database), statements).result())
+        return pool.submit(function, *arguments).result()
 
 
 def _execute(database: str, statements: tuple[str, ...]) -> float:
@@ -106,13 +111,16 @@ def write(root: Path, files: dict[str, str]) -> Path:
     return root
 
 
-def saved(select: str, suffix: str = "parquet") -> Path:
-    """A file of a query's rows."""
-    path = DATA / f"{sha256(select.encode()).hexdigest()[:16]}.{suffix}"
-    if not path.exists():
-        DATA.mkdir(parents=True, exist_ok=True)
-        by_hand(":memory:", f"COPY ({select}) TO '{path}' (USE_TMP_FILE true)")
+def save(select: str, path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    by_hand(":memory:", f"COPY ({select}) TO '{path}' (USE_TMP_FILE true)")
     return path
+
+
+def saved(select: str, suffix: str = "parquet") -> Path:
+    """A file of a query's rows, which is made only once."""
+    path = DATA / f"{sha256(select.encode()).hexdigest()[:16]}.{suffix}"
+    return path if path.exists() else save(select, path)
 
 
 def deliver(file: Path, to: Path) -> None:
@@ -134,7 +142,10 @@ def again(repeats: int, database: Path, work) -> list[Timing]:
 
 def answer(database: Path | str, select: str) -> list:
     """From a DuckDB file, or a warehouse's URL."""
-    url = f"duckdb:///{database}" if isinstance(database, Path) else database
+    return _apart(_browse, f"duckdb:///{database}" if isinstance(database, Path) else database, select)
+
+
+def _browse(url: str, select: str) -> list:
     with scratch() as folder, loadstone.open(write(folder, {}), warehouse=url).browse(select) as (_, rows):
         return list(rows)
 

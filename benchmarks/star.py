@@ -5,11 +5,10 @@ customers. Twenty of the versions and twenty of the customers' changes lie far i
 """
 
 import argparse
-import shutil
-import tempfile
+from functools import partial
 from pathlib import Path
 
-from harness import answer, by_hand, deliver, heading, report, run, save, timed, write
+from harness import again, answer, by_hand, command, deliver, heading, report, run, saved, scratch, write
 
 MART = """SELECT cast(created_at AS date) AS day, segment, status, count(*) AS orders, sum(amount) AS revenue
 FROM {} AS fact GROUP BY 1, 2, 3"""
@@ -30,13 +29,14 @@ FROM {} AS o LEFT JOIN customers AS c ON c.customer_id = o.customer_id
     AND c.valid_from <= o.created_at AND o.created_at < coalesce(c.valid_to, 'infinity')"""
 PERIODS = """SELECT customer_id, segment, changed AS valid_from,
     lead(changed) OVER (PARTITION BY customer_id ORDER BY changed) AS valid_to FROM {}"""
+FIGURE = "day = '2024-06-03' AND segment = 's1' AND status = 'new'"
 REBUILD = (
     f"CREATE OR REPLACE TABLE fact AS {FACT.format('orders')}",
     f"CREATE OR REPLACE TABLE daily AS {MART.format('fact')}",
 )
 
 
-def make(folder: Path, size: int) -> dict[str, Path]:
+def make(size: int) -> dict[str, Path]:
     buyers, three_years = size // 20, 3 * 365 * 86400
 
     def orders(ids: str, status: str, days_later: int) -> str:
@@ -57,7 +57,7 @@ def make(folder: Path, size: int) -> dict[str, Path]:
         "customers/2": f"""SELECT range * {buyers // 1000} AS customer_id, 'moved' AS segment,
             if(range < 20, TIMESTAMP '2025-10-01', TIMESTAMP '2026-01-01') AS changed FROM range(1000)""",
     }
-    return {name: save(select, folder / f"{name}.parquet") for name, select in selects.items()}
+    return {name: saved(select) for name, select in selects.items()}
 
 
 def day_two(files: dict[str, Path]) -> list[str]:
@@ -79,9 +79,8 @@ def day_two(files: dict[str, Path]) -> list[str]:
     ]
 
 
-def measure(work: Path, size: int, repeats: int) -> None:
-    files, project = make(work / "data", size), write(work / "project", PROJECT)
-    databases = project / "warehouse.duckdb", work / "hand.duckdb"
+def measure(project: Path, size: int, repeats: int, goals: dict[int, float]) -> None:
+    files, own, hand = make(size), write(project, PROJECT) / "warehouse.duckdb", project / "hand.duckdb"
     first = (
         f"CREATE TABLE orders AS FROM '{files['orders/1']}'",
         "CREATE TABLE customers AS " + PERIODS.format(f"'{files['customers/1']}'"),
@@ -89,37 +88,29 @@ def measure(work: Path, size: int, repeats: int) -> None:
     for day, statements in ((1, [*first, *REBUILD]), (2, day_two(files))):
         for table in ("orders", "customers"):
             deliver(files[f"{table}/{day}"], project / table / f"{day}.parquet")
-        saved, ours, theirs = [shutil.copy(each, each.with_suffix(".before")) for each in databases if day > 1], [], []
-        for _ in range(repeats):
-            for database in databases:
-                database.unlink(missing_ok=True)
-            for copy, database in zip(saved, databases, strict=False):
-                shutil.copy(copy, database)
-            ours.append(run(project))
-            theirs.append(by_hand(databases[1], *statements))
+        ours = again(repeats * day, own, partial(run, project))
+        theirs = again(repeats * day, hand, partial(by_hand, hand, *statements))
         columns = "SELECT day, segment, status, orders, revenue FROM {} ORDER BY ALL"
-        assert answer(databases[0], columns.format("dm.daily")) == answer(databases[1], columns.format("daily"))
-        report(f"star, {size:,} orders, day {day}", ours, theirs)
-    report(
-        f"star, {size:,} orders, day 2 against rebuilding the fact and the mart",
-        ours,
-        [by_hand(databases[1], *REBUILD)],
-    )
-    ((load,),) = answer(databases[0], "SELECT max(load_id) FROM _loadstone.loads WHERE table_name = 'ods.orders'")
-    undone = timed("-m", "loadstone", "undo", load, "--project", project)
-    assert answer(databases[0], "SELECT status, sum(orders) FROM dm.daily GROUP BY 1") == [("new", size)]
-    report(f"star, {size:,} orders, undoing day 2's orders against day 2", [undone], ours)
+        assert answer(own, columns.format("dm.daily")) == answer(hand, columns.format("daily"))
+        report(f"{size:,} orders, day {day}", ours, theirs, goals.get(day))
+    if goals:
+        report("day 2, against rebuilding the fact and the mart by hand", ours, [by_hand(hand, *REBUILD)])
+        traced = command("trace", project, "dm.daily", "--where", FIGURE, "--column", "revenue")
+        report("`trace` of a mart's row, against day 2", [traced], ours)
+        ((load,),) = answer(own, "SELECT max(load_id) FROM _loadstone.loads WHERE table_name = 'ods.orders'")
+        report("`undo` of day 2's orders, against day 2", [command("undo", project, load)], ours)
+        assert answer(own, "SELECT status, sum(orders) FROM dm.daily GROUP BY 1") == [("new", size)]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("orders", type=int, nargs="*", default=[2_000_000, 20_000_000])
+    parser.add_argument("--orders", type=int, default=20_000_000)
     parser.add_argument("--repeats", type=int, default=2)
     options = parser.parse_args()
-    heading()
-    for size in options.orders:
-        with tempfile.TemporaryDirectory() as folder:
-            measure(Path(folder), size, options.repeats)
+    heading("Yardstick")
+    for size, goals in ((options.orders // 10, {}), (options.orders, {1: 1.4, 2: 2})):
+        with scratch() as folder:
+            measure(folder, size, options.repeats, goals)
 
 
 if __name__ == "__main__":

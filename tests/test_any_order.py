@@ -102,10 +102,10 @@ def test_table_equals_the_oracle_after_every_run(project, monkeypatch, kind, sna
             planned.append(Arrival(time, f"in/{time:%Y-%m-%d}{suffix}.csv", rows))
     corrections = [Arrival(a.time, a.name, random_rows(rng, rules, a.time, a.rows)) for a in rng.sample(planned, 3)]
     planned += [*corrections, rng.choice(planned)]
-    if rng.random() < 0.8:
+    if seed % 4 and rng.random() < 0.9:
         rng.shuffle(planned)
 
-    delivered, numbers = {}, {}
+    delivered, numbers, past = {}, {}, {}
     while planned:
         batch = [planned.pop(0) for _ in range(min(rng.choice([1, 1, 2, 4]), len(planned)))]
         delivered |= {arrival.name: arrival for arrival in batch}
@@ -117,9 +117,12 @@ def test_table_equals_the_oracle_after_every_run(project, monkeypatch, kind, sna
         assert Counter(row[1:] for row in stored) == Counter(map(shown, expected))
         assert len({row[0] for row in stored}) == len(stored)
         assert all(numbers.setdefault(sk, key) == key for sk, key, *_ in stored)
+        past[result.loads[-1].load] = project.warehouse.query("select * from dds.t order by sk")
         for load in result.loads:
             assert load.read == load.accepted + load.repeats + load.rejected + load.filtered
             assert min(load.accepted, load.repeats) >= 0
+    for load in filter(None, past if seed % 4 < 2 else ()):
+        assert project.warehouse.query("select * from dds.t order by sk", as_of=load) == past[load]
     kept = "select (select count(*) from _loadstone.rejects), (select sum(rejected) from _loadstone.loads)"
     ((rejects, counted),) = project.rows(kept)
     assert rejects == counted

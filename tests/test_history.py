@@ -2,6 +2,8 @@ from decimal import Decimal
 
 import pytest
 
+from loadstone import fold
+
 DUMPS = "{from: 'in/{date}.csv', delivers: snapshots, kind: history, key: id%s}"
 CHANGES = "{from: 'in/*.csv', delivers: changes, kind: history, key: id, version: changed%s}"
 VERSIONS = "select id, v, valid_from, valid_to from dds.t"
@@ -141,3 +143,36 @@ def test_bounds_at_the_ends_of_time_work_in_any_zone(project):
     bounds = ", first_valid_from: 0001-01-01, open_end: '9999-12-31 23:59:59'"
     project.run({"tables/dds/t.yml": DUMPS % bounds, "in/2026-01-01.csv": "id,v\n1,a\n"})
     assert project.rows("select extract(year from valid_from), extract(year from valid_to) from dds.t") == [(1, 9999)]
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("delivers", ["snapshots", "changes"])
+def test_a_version_that_is_closed_in_place_keeps_its_past(project, monkeypatch, delivers):
+    monkeypatch.setattr(fold, "_SMALL_TABLE", 0)
+    keys = "kind: history, key: id, surrogate: sk, first_valid_from: 1900-01-01, open_end: 2999-01-01"
+    keys += ", checks: [periods: id, unique: v]"
+    files = {
+        "tables/dds/t.yml": f"{{from: 'in/{{date}}.csv', delivers: {delivers}, {keys}}}",
+        "tables/dm/open.sql": "select v, count(*) as n from dds.t where is_current group by v",
+    }
+    first = project.run(files | {"in/2026-01-01.csv": "id,v\n1,a\n2,b\n"})["dds.t"].load
+    everything = "select * from dds.t order by sk"
+    then = project.warehouse.query(everything)
+    second = project.run({"in/2026-01-03.csv": "id,v\n1,c\n2,b\n3,a\n"}, force_incremental=True)["dds.t"]
+    assert (second.inserted, second.updated, second.deleted, second.repeats) == (1, 1, 0, 1)
+    assert project.rows("select sk, id, v, valid_from, valid_to, _load_id from dds.t") == [
+        (1, 1, "a", "1900-01-01", "2026-01-03", first),
+        (2, 2, "b", "1900-01-01", "2999-01-01", first),
+        (3, 1, "c", "2026-01-03", "2999-01-01", second.load),
+        (4, 3, "a", "1900-01-01", "2999-01-01", second.load),
+    ]
+    assert project.rows("select v, n from dm.open") == [("a", 1), ("b", 1), ("c", 1)]
+    assert project.warehouse.query(everything, as_of=first) == then
+
+    project.run({"in/2026-01-04.csv": "id,v\n1,c\n2,c\n3,a\n"}, exit_code=1)
+    project.run({"in/2026-01-04.csv": None, "in/2026-01-02.csv": "id,v\n1,d\n2,b\n"})
+    assert project.rows("select v, valid_to from dds.t where id = 1 and not is_current") == [
+        ("a", "2026-01-02"),
+        ("d", "2026-01-03"),
+    ]
+    assert project.warehouse.query(everything, as_of=first) == then

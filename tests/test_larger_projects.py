@@ -221,3 +221,19 @@ def test_too_many_intervals_are_refused_and_can_be_taken_in_parts(project, monke
     project.run({"loadstone.yml": schedule % "false"}, at="2026-01-01")
     assert project.rows("select t from a.t") == [("2000-01-01",), ("2000-01-01 00:01",), ("2025-12-31 23:59",)]
     assert project.warehouse.status(at="2026-01-01")[0].intervals[-1] == ("2025-12-31 23:59+00:00", "published")
+
+
+@pytest.mark.only("duckdb")
+def test_what_is_remembered_of_a_large_projects_sql_never_outlasts_it(project, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(project.root / "cache"))
+    project.write({f"tables/dm/t{n}.sql": f"select {n} as n" for n in range(20)})
+
+    def read_by_first():
+        return project.warehouse.plan("dm.t0", offline=True)[0].reads
+
+    assert read_by_first() == read_by_first() == []
+    project.write({"tables/dm/t0.sql": "select n from dm.t1"})
+    assert read_by_first() == read_by_first() == ["dm.t1"]
+    (kept,) = (project.root / "cache/loadstone").iterdir()
+    kept.write_text("{")
+    assert read_by_first() == ["dm.t1"]

@@ -42,8 +42,7 @@ class Observations:
         return self.target.observation_identity
 
     def is_same(self, left: str, right: str) -> str:
-        versions = same(self._within_key[1:], left, right)
-        return f"{self.target.same_key(left, right)} AND {equal([DELIVERY], left, right)} AND {versions}"
+        return self.target.engine.equal(self.identity, left, right, self.nullable)
 
     def in_order(self) -> Timeline:
         """The timeline in which every observation counts, and times are just places in the order."""
@@ -88,20 +87,19 @@ class Observations:
 
     def _repeats(self, steps: str) -> Staged:
         """Digests that differ settle it. Where they agree, the values have the last word."""
-        target = self.target
+        target, engine, identity = self.target, self.target.engine, self.identity
         before = {
             f"_load_before_{n}": f"{neighbour('lag', column(name))} OVER ({self._by_key(TIME)})"
             for n, name in enumerate(self._within_key)
         }
-        is_before = (
-            f"{column(name, 'p')} IS NOT DISTINCT FROM t.{was}"
-            for name, was in zip(self._within_key, before, strict=True)
-        )
-        return target.engine.stage(
-            f"""SELECT {taken(self.identity, "t")}
-            FROM (SELECT * FROM (SELECT *, {named(before)} FROM {steps}) AS t WHERE {_ALIKE}) AS t
-            JOIN {self.rows} AS o ON {self.is_same("t", "o")}
-            JOIN {self.rows} AS p ON {all_of([target.same_key("t", "p"), *is_before])}
+        lagged = f"(SELECT * FROM (SELECT *, {named(before)} FROM {steps}) AS t WHERE {_ALIKE})"
+        # Under the names that the step has for the one before it, that one can be joined as any other.
+        names = dict(zip(before, self._within_key, strict=True))
+        earlier = f"(SELECT *, {named({was: column(name) for was, name in names.items()})} FROM {self.rows} AS p)"
+        nullable = [*self.nullable, *(was for was, name in names.items() if name in self.nullable)]
+        return engine.stage(
+            f"""SELECT {taken(identity, "t")} FROM {lagged} AS t JOIN {self.rows} AS o ON {self.is_same("t", "o")}
+            JOIN {earlier} AS p ON {engine.equal([*target.table.key, *before], "t", "p", nullable)}
             WHERE {same(target.compared, "o", "p")}"""
         )
 

@@ -237,7 +237,7 @@ class Target:
         return self.before.layout.columns.get(name, UNTYPED) not in (UNTYPED, self.layout.columns[name])
 
     def widened(self, stored: str | None, names: list[str]) -> str:
-        """The same, with hashes of the new columns."""
+        """A stored table, or nothing, `converted` and with hashes of the new columns."""
         if stored is None or self.before is None:
             return self.engine.nothing({name: self.layout.columns[name] for name in names})
         old = self.before.layout

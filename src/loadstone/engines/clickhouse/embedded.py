@@ -14,6 +14,7 @@ from loadstone.engines.clickhouse.engine import ClickHouse, is_whole
 from loadstone.engines.clickhouse.settings import NEEDED, WISHED
 from loadstone.engines.turns import turn_at
 from loadstone.model.errors import EngineError
+from loadstone.model.types import Columns
 from loadstone.sql.text import literal
 
 
@@ -47,6 +48,10 @@ class Embedded(ClickHouse):
 
     def _lock(self, held: ExitStack, on_wait: Callable[[], None]) -> None:
         """The lock on the folder is all that it takes."""
+
+    def _at_hand(self, file: Path, columns: Columns) -> str:
+        structure = ", ".join(f"{name} {self.type_name(type_)}" for name, type_ in columns.items())
+        return f"file({literal(str(file))}, Parquet, {literal(structure)})"
 
     def _download(self, select: str, folder: Path) -> None:
         path = folder / "rows.parquet"

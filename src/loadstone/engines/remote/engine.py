@@ -4,7 +4,7 @@ import re
 import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -98,7 +98,8 @@ class Remote(Session, Expressions):
         return self._shadows.copies if self._shadows else {}
 
     def from_edge(self, relation: str) -> str:
-        return transfer.upload(self, relation, self._upload)
+        with transfer.upload(self, relation, self._upload) as rows:
+            return rows
 
     def all_from_edge(self, *relations: str | None) -> list[str | None]:
         parts = {place: relation for place, relation in enumerate(relations) if relation}
@@ -126,8 +127,13 @@ class Remote(Session, Expressions):
         return self.stage_as(self.new_name(), select)
 
     def stage_table(self, select: str, schema: str, columns: Columns, design: Design, at_edge: bool) -> Staged:
-        rows = self.as_stored(self.from_edge(f"({select})") if at_edge else f"({select})", columns)
-        return self.stage_as(self._name_beside(schema), f"SELECT * FROM {rows} AS _whole", design, columns)
+        with transfer.upload(self, f"({select})", self._at_hand) if at_edge else nullcontext(f"({select})") as rows:
+            whole = f"SELECT * FROM {self.as_stored(rows, columns)} AS _whole"
+            return self.stage_as(self._name_beside(schema), whole, design, columns)
+
+    def _at_hand(self, file: Path, columns: Columns) -> str:
+        """The same as `_upload`, but only for as long as the file is there."""
+        return self._upload(file, columns)
 
     def _name_beside(self, schema: str) -> str:
         """Unless the engine needs it there, no unchecked table stands in a schema that others may read."""

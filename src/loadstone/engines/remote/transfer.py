@@ -1,6 +1,7 @@
 """Rows between the edge and the warehouse. They move as Parquet files, whose columns go by their places."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from loadstone.engines.base import Engine
@@ -11,7 +12,9 @@ from loadstone.model.types import Columns
 from loadstone.sql.text import literal, named, quote
 
 
-def upload(engine: Engine, relation: str, send: Callable[[Path, Columns], str]) -> str:
+@contextmanager
+def upload(engine: Engine, relation: str, send: Callable[[Path, Columns], str]) -> Iterator[str]:
+    """`send` gives a relation of a file's rows. The file lasts as long as the block."""
     columns = engine.edge.describe(relation)
     places = _places(columns)
     packed = {places[name]: types.packed(name, quote(name), type_) for name, type_ in columns.items()}
@@ -22,8 +25,8 @@ def upload(engine: Engine, relation: str, send: Callable[[Path, Columns], str]) 
         except EngineError as error:
             raise DataError(str(error)) if types.BEYOND_RANGE in str(error) else error from None
         rows = send(file, {places[name]: types.carrier(type_) for name, type_ in columns.items()})
-    typed = {name: engine.cast(quote(places[name]), type_) for name, type_ in columns.items()}
-    return f"(SELECT {named(typed)} FROM {rows} AS _uploaded)"
+        typed = {name: engine.cast(quote(places[name]), type_) for name, type_ in columns.items()}
+        yield f"(SELECT {named(typed)} FROM {rows} AS _uploaded)"
 
 
 def download(engine: Engine, relation: str, columns: Columns, fetch: Callable[[str, Path], None]) -> str:
