@@ -1,10 +1,9 @@
 """A hundred daily dumps of the wide dimension: whether loads slow down, and how much bookkeeping pruning leaves."""
 
 import argparse
-import tempfile
 from pathlib import Path
 
-from harness import answer, by_hand, heading, report, run, save, write
+from harness import answer, by_hand, heading, report, run, save, scratch, write
 from wide import snapshot
 
 DAYS = 100
@@ -24,9 +23,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=200_000)
     rows = parser.parse_args().rows
-    with tempfile.TemporaryDirectory() as folder:
+    with scratch() as folder:
         declaration = "{from: 'in/{date}.parquet', kind: history, delivers: snapshots, key: id}"
-        project = write(Path(folder), {"tables/dds/t.yml": declaration})
+        project = write(folder, {"tables/dds/t.yml": declaration})
         first, timings = save(snapshot(rows, 1), project / "first.parquet"), []
         for day in range(DAYS):
             # The window closes on the last ten days only, so that the journal is at its largest before them.

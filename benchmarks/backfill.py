@@ -1,9 +1,6 @@
 """A year of small daily intervals into an upsert with a mart below it, beside one interval's run."""
 
-import tempfile
-from pathlib import Path
-
-from harness import answer, heading, report, run, timed, write
+from harness import answer, command, heading, report, run, scratch, write
 
 PROJECT = {
     "loadstone.yml": 'schedule: {cron: "0 0 * * *", start: 2025-01-01, end: 2025-12-31}',
@@ -20,13 +17,11 @@ def fetch(start, end):
 
 def main() -> None:
     heading("One interval")
-    with tempfile.TemporaryDirectory() as folder:
-        project = write(Path(folder), PROJECT)
+    with scratch() as folder:
+        project = write(folder, PROJECT)
         one = [run(project, "--at", f"2025-01-0{day}") for day in (2, 3, 4)]
         for label in ("not yet loaded", "all loaded before"):
-            year = timed(
-                "-m", "loadstone", "backfill", "--project", project, "--start", "2025-01-01", "--end", "2025-12-31"
-            )
+            year = command("backfill", project, "--start", "2025-01-01", "--end", "2025-12-31")
             stale = "count(*) FILTER (made <> least(day, DATE '2025-12-31'))"
             assert answer(project / "warehouse.duckdb", f"SELECT count(*), {stale} FROM ods.rain") == [(369 * 20, 0)]
             report(f"backfill of 365 intervals, {label}", [year], one)

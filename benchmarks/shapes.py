@@ -46,13 +46,14 @@ def dump(rows: int, day: int, key: str = "n AS id", values: str = VALUES, share:
 
 
 class Bench:
-    def __init__(self, root: Path, url: str, rows: int) -> None:
+    def __init__(self, root: Path, url: str, rows: int, memory: str) -> None:
         self.root, self.url, self.rows = root, url, rows
+        self.settings = {"loadstone.yml": json.dumps({"warehouse": url, "memory": memory})}
 
     def declare(self, keys: dict, others: dict | None = None) -> None:
         write(
             self.root,
-            {"loadstone.yml": f"warehouse: {self.url}", "tables/dds/t.yml": json.dumps(keys), **(others or {})},
+            {**self.settings, "tables/dds/t.yml": json.dumps(keys), **(others or {})},
         )
 
     def deliver(self, day: int, select: str, suffix: str = "parquet") -> None:
@@ -151,7 +152,7 @@ def two_marts(bench: Bench) -> Steps:
     root = bench.root
     yield from bench.two_days(HISTORY, others=MARTS)
     ((load,),) = answer(bench.url, "SELECT max(load_id) FROM _loadstone.loads WHERE table_name = 'dds.t'")
-    write(root, {"loadstone.yml": f"warehouse: {bench.url}", "tables/dds/u.yml": json.dumps(HISTORY)})
+    write(root, {**bench.settings, "tables/dds/u.yml": json.dumps(HISTORY)})
     for verb, *options in (
         ["plan"],
         ["status"],
@@ -175,20 +176,23 @@ SHAPES = [
 ]
 
 
-def measure(shape, engine: str, rows: int) -> dict[str, Timing]:
+def measure(shape, engine: str, rows: int, memory: str) -> dict[str, Timing]:
     with scratch() as folder, warehouse(engine, folder) as url:
-        return dict(shape(Bench(folder, url, rows)))
+        return dict(shape(Bench(folder, url, rows, memory)))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("engines", nargs="*", default=["duckdb", "postgres", "clickhouse"])
     parser.add_argument("--rows", type=int, default=50_000, help="the usual size")
+    parser.add_argument("--memory", default="2GiB")
     parser.add_argument("--only", default="", help="the shapes whose names have this text")
     options = parser.parse_args()
     print(f"| Work | {' | '.join(options.engines)} |\n|---|{'--:|' * len(options.engines)}")
     for shape in (each for each in SHAPES if options.only in each.__name__):
-        pairs = [[measure(shape, engine, options.rows * n) for n in (1, 10)] for engine in options.engines]
+        pairs = [
+            [measure(shape, engine, options.rows * n, options.memory) for n in (1, 10)] for engine in options.engines
+        ]
         for step in pairs[0][0]:
             cells = (f"{usual[step].seconds:.1f} → {large[step].seconds:.1f} s" for usual, large in pairs)
             print(f"| {shape.__name__.replace('_', ' ')}: {step} | {' | '.join(cells)} |", flush=True)

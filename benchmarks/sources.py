@@ -11,8 +11,6 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import harness
-
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import servers
 
 GROUPS = 5

@@ -10,6 +10,7 @@ import pytest
 from oracle import Arrival, Row, Rules
 
 from loadstone import fold
+from loadstone.engines.duckdb import DuckDB
 
 START = datetime.fromisoformat("2026-01-10")
 SHAPES = [
@@ -73,10 +74,11 @@ def declaration(rules):
 
 
 def fold_somewhere(monkeypatch, seed):
-    """Where statements are dear, the sizes of a table and of a change decide where they meet."""
+    """The sizes of a table and of a change decide where they meet, and how."""
     if seed % 3:
         monkeypatch.setattr(fold, "_SMALL_TABLE", 0)
     if seed % 3 == 2:
+        monkeypatch.setattr(DuckDB, "can_join_in_memory", lambda *_: False)
         monkeypatch.setattr(fold.observations, "FEW_KEYS", 0)
 
 

@@ -261,6 +261,10 @@ class Engine(ABC):
         """Within the block, joins keep their right side in memory, which the caller knows to be the smaller."""
         return nullcontext()
 
+    def can_join_in_memory(self, rows: int, key_types: Sequence[str]) -> bool:
+        """Whether the right side of a join would fit, with so many keys and a hash for each."""
+        return True
+
     def kept(self, table: str) -> str:
         """A relation of the rows that a table has now, for the writes of a commit that goes on to change it."""
         return qualified(table)

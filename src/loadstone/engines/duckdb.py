@@ -17,6 +17,7 @@ from loadstone.engines.base import Engine, Row
 from loadstone.engines.scratch import scratch_folder
 from loadstone.engines.turns import turn_at
 from loadstone.model.errors import DataError, EngineError, ProjectError, StatementError
+from loadstone.model.fields import in_bytes
 from loadstone.model.types import (
     BIGINT,
     BOOLEAN,
@@ -37,6 +38,9 @@ _REFUSALS = (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogExcep
 _HASHED_WELL = (BIGINT, BOOLEAN, DATE, DOUBLE, INSTANT, TIMESTAMP)
 # It stores a subquery that occurs twice with all its columns, though each use may read only a key.
 _UNWANTED_OPTIMIZER = "common_subplan"
+_JOINED_ROW_BYTES, _ALWAYS_FITS = 96, 2**25
+_BYTES_PER_THREAD = 2**28
+"""Each thread holds some wide row groups, which cannot spill. So many cores need much memory to be of use."""
 _STREAMING = threading.Lock()
 
 
@@ -167,6 +171,10 @@ class DuckDB(Engine):
                 with suppress(EngineError):
                     self.query(f"SET disabled_optimizers = '{_UNWANTED_OPTIMIZER}'")
 
+    def can_join_in_memory(self, rows: int, key_types: Sequence[str]) -> bool:
+        needed = rows * (_JOINED_ROW_BYTES + sum(8 if type_ in _HASHED_WELL else 64 for type_ in key_types))
+        return needed <= _ALWAYS_FITS or needed <= in_bytes(self.one("SELECT current_setting('memory_limit')")[0])
+
     def as_json(self, columns: Mapping[str, str]) -> str:
         pairs = ", ".join(f"{literal(name)}, {expression}" for name, expression in columns.items())
         return f"CAST(json_object({pairs}) AS VARCHAR)"
@@ -232,10 +240,12 @@ def _connect(database: str, memory: str, read_only: bool, on_wait: Callable[[], 
         "disabled_optimizers": _UNWANTED_OPTIMIZER,
         "memory_limit": memory,
     }
+    threads = max(in_bytes(memory) // _BYTES_PER_THREAD, 1)
     with _plain_errors():
         while True:
             try:
-                return duckdb.connect(database, read_only=read_only, config=config)
+                connection = duckdb.connect(database, read_only=read_only, config=config)
+                return connection.execute(f"SET threads = least(current_setting('threads'), {threads})")
             except duckdb.IOException as error:
                 if not re.search("Could not set lock|File is already open", str(error)):
                     raise
@@ -249,6 +259,10 @@ def _plain_errors() -> Iterator[None]:
         yield
     except duckdb.InterruptException:
         raise KeyboardInterrupt from None
+    except duckdb.OutOfMemoryException as error:
+        # Its own advice is about settings that a user cannot reach.
+        cause = str(error).partition("\n")[0]
+        raise EngineError(f"{cause}. Raise `memory` in loadstone.yml, or make room on the disk.") from error
     except duckdb.Error as error:
         # What follows LINE is Loadstone's statement, which the user never wrote.
         message = re.split(r"\n+LINE \d+:", str(error))[0].strip()

@@ -49,13 +49,15 @@ def differences(target: Target, accepted: Accepted) -> tuple[str, int, list[Impa
     if deliveries[1:]:
         rows = str(engine.stage(f"SELECT * FROM {rows} AS r"))
     place = [*table.key, DELIVERY]
-    columns = carried(target.layout.observed, "r") | {WAS: f"s.{MARK}", IS_NEWEST: f"coalesce(r.{IS_NEWEST}, TRUE)"}
-    columns |= {name: f"coalesce({column(name, 'r')}, {column(name, 's')})" for name in place}
-    differing = f"""(SELECT {named(columns)}
-        FROM {rows} AS r FULL JOIN {_before_each(target, accepted, rows, state)} AS s
-            ON {engine.equal(place if deliveries[1:] else table.key, "r", "s", table.nullable_key)}
-        WHERE CASE WHEN r.{MARK} IS NULL THEN s.{MARK} <> {ABSENT}
-            ELSE r.{HAS_OLDER} OR r.{HASH} IS DISTINCT FROM s.{HASH} OR r.{MARK} <> s.{MARK} END)"""
+    differing = _differing(target, accepted, target.layout.observed, rows, state)
+    key_types = [target.layout.columns[name] for name in table.key]
+    if not engine.can_join_in_memory(deliveries[0].rows if target.deliveries else 0, key_types):
+        # A join that spills would write out whole rows. So the keys are found first, and their rows read again.
+        narrow = engine.stage(f"SELECT {listed([*place, HASH, MARK, IS_NEWEST, HAS_OLDER])} FROM {rows} AS r")
+        changed = _differing(target, accepted, place, str(narrow), state)
+        keys = engine.stage(f"SELECT DISTINCT {listed(table.key)} FROM {changed} AS d")
+        few = (engine.restrict(each, table.key, keys, table.nullable_key) for each in (rows, state))
+        differing = _differing(target, accepted, target.layout.observed, *few)
     missing = f"CASE WHEN d._load_blind THEN {UNSEEN} ELSE {ABSENT} END"
     observed = carried([*target.layout.observed, WAS, IS_NEWEST], "o") | carried([AT], "d")
     select = f"""SELECT {named(observed | {MARK: f"coalesce(o.{MARK}, {missing})"})}
@@ -80,6 +82,18 @@ def differences(target: Target, accepted: Accepted) -> tuple[str, int, list[Impa
         live = f"(SELECT 1 FROM {target.rows} AS t WHERE {target.is_current('t')})"
     impacts = _impacts(engine, deliveries, live, {id_: counts for id_, _, *counts in tallies})
     return str(found), repeats, impacts
+
+
+def _differing(target: Target, accepted: Accepted, names: list[str], rows: str, state: str) -> str:
+    """The rows that differ from what their snapshot is compared with, and with no MARK, the keys that it lacks."""
+    table, place = target.table, [*target.table.key, DELIVERY]
+    columns = carried(names, "r") | {WAS: f"s.{MARK}", IS_NEWEST: f"coalesce(r.{IS_NEWEST}, TRUE)"}
+    columns |= {name: f"coalesce({column(name, 'r')}, {column(name, 's')})" for name in place}
+    return f"""(SELECT {named(columns)}
+        FROM {rows} AS r FULL JOIN {_before_each(target, accepted, rows, state)} AS s
+            ON {target.engine.equal(place if accepted.deliveries[1:] else table.key, "r", "s", table.nullable_key)}
+        WHERE CASE WHEN r.{MARK} IS NULL THEN s.{MARK} <> {ABSENT}
+            ELSE r.{HAS_OLDER} OR r.{HASH} IS DISTINCT FROM s.{HASH} OR r.{MARK} <> s.{MARK} END)"""
 
 
 def unseen(target: Target, accepted: Accepted) -> str:
@@ -202,7 +216,7 @@ def _before_each(target: Target, accepted: Accepted, rows: str, state: str) -> s
     )
     if not deliveries[1:]:
         return f"({first})"
-    seen = [f"SELECT {key}, {HASH}, {MARK}, {DELIVERY} FROM {rows} WHERE {IS_NEWEST}"]
+    seen = [f"SELECT {key}, {HASH}, {MARK}, {DELIVERY} FROM {rows} AS r WHERE {IS_NEWEST}"]
     if accepted.rejected_keys:
         seen.append(f"SELECT {key}, NULL, {UNSEEN}, {DELIVERY} FROM {_only_rejected(target, accepted)} AS k")
     pairs = target.engine.values({DELIVERY: BIGINT, "_load_next": BIGINT}, [*pairwise(d.id for d in deliveries)])

@@ -10,7 +10,16 @@ from fractions import Fraction
 from typing import Annotated, Any
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, PlainSerializer, PlainValidator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ByteSize,
+    ConfigDict,
+    PlainSerializer,
+    PlainValidator,
+    TypeAdapter,
+)
 
 from loadstone.model.errors import ProjectError
 from loadstone.model.secrets import VARIABLE
@@ -99,6 +108,10 @@ def with_variables(text: str, place: str) -> str:
         if name not in os.environ:
             raise ProjectError(f"{place} uses ${{{name}}}, which is not set in the environment.")
     return VARIABLE.sub(lambda reference: os.environ[reference[1]], text)
+
+
+def in_bytes(size: str) -> int:
+    return int(TypeAdapter(ByteSize).validate_python(size))
 
 
 def instant(moment: date | datetime, zone: ZoneInfo) -> datetime:

@@ -8,12 +8,12 @@ from typing import Any
 import chdb  # noqa: F401  A missing extra is told before anything is opened.
 import clickhouse_connect
 from filelock import BaseFileLock, FileLock, Timeout
-from pydantic import ByteSize, TypeAdapter
 
 from loadstone.engines.clickhouse.engine import ClickHouse, is_whole
 from loadstone.engines.clickhouse.settings import NEEDED, WISHED
 from loadstone.engines.turns import turn_at
 from loadstone.model.errors import EngineError
+from loadstone.model.fields import in_bytes
 from loadstone.model.types import Columns
 from loadstone.sql.text import literal
 
@@ -36,7 +36,7 @@ class Embedded(ClickHouse):
                 while not _is_acquired(lock):
                     on_wait()
                 held.callback(lock.release)
-            limit = int(TypeAdapter(ByteSize).validate_python(memory))
+            limit = in_bytes(memory)
             spills = {f"max_bytes_before_external_{work}": limit for work in ("group_by", "sort", "join")}
             client = clickhouse_connect.get_client(
                 interface="chdb",
