@@ -76,6 +76,7 @@ def undo_the_last_dump(project):
 STORIES = {
     "a first load": ({}, FIRST),
     "a late dump": (FIRST, {"in/2026-01-02.csv": "id,v\n1,b\n2,a\n3\n"}),
+    "a dump in turn": (FIRST, {"in/2026-01-04.csv": "id,v\n1,b\n2,a\n3\n"}),
     "a new column": (FIRST, {"in/2026-01-04.csv": "id,v,more\n1,b,x\n"}),
     "a rebuilding": (FIRST, {"tables/dds/t.yml": HISTORY % ", open_end: 9999-12-31"}),
 }
@@ -84,6 +85,7 @@ STORIES = {
 @pytest.mark.parametrize("story", STORIES)
 def test_a_load_that_stops_after_any_statement_is_whole_after_the_next_run(project, monkeypatch, story):
     before, change = STORIES[story]
+    monkeypatch.setattr(fold, "_SMALL_TABLE", 0 if story == "a dump in turn" else 100)
 
     def published():
         return project.rows(VERSIONS) if "dds.t" in everything(project) else None

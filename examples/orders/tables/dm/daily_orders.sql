@@ -6,4 +6,4 @@ checks:
 ---*/
 select cast(created_at as date) as day, segment, status, count(*) as orders, sum(amount) as amount
 from dds.orders
-group by day, segment, status
+group by 1, 2, 3
