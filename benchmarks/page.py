@@ -15,7 +15,7 @@ import harness
 import servers
 
 PAGE = harness.HERE.parent / "docs/benchmarks.md"
-PARTS = ("wide", "large", "star", "files", "idle", "engines", "shapes", "ageing", "backfill")
+PARTS = ("wide", "large", "star", "files", "idle", "interfaces", "engines", "shapes", "ageing", "backfill")
 DURABLE = {"shared_buffers": "1GB", "max_wal_size": "16GB"}
 
 

@@ -109,7 +109,7 @@ def run(result: RunResult) -> None:
 
 
 def _summary(result: RunResult, name: str) -> str:
-    statuses = [load.status for load in result.loads if load.table == name]
+    statuses = [load.status for load in result.by_table[name]]
     return "published" if statuses[-1] == "unchanged" and "published" in statuses else statuses[-1]
 
 

@@ -1,6 +1,7 @@
 """How a load ended."""
 
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 from typing import Any, Literal
 
 Status = Literal["published", "unchanged", "held", "waiting", "failed"]
@@ -57,7 +58,14 @@ class RunResult:
 
     def __getitem__(self, table: str) -> Outcome:
         """The table's last load."""
-        return {load.table: load for load in self.loads}[table]
+        return self.by_table[table][-1]
+
+    @cached_property
+    def by_table(self) -> dict[str, list[Outcome]]:
+        found: dict[str, list[Outcome]] = {}
+        for load in self.loads:
+            found.setdefault(load.table, []).append(load)
+        return found
 
     def as_dict(self) -> dict[str, Any]:
         return {"loads": [load.as_dict() for load in self.loads]}

@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from graphlib import TopologicalSorter
+from queue import SimpleQueue
 
 from loadstone.model.errors import EngineError, ProjectError
 from loadstone.model.outcome import Outcome, RunResult
@@ -110,9 +111,11 @@ def _in_turn(run: Run, names: Sequence[str], stops: bool = False) -> dict[str, l
 
 def _side_by_side(run: Run, names: Sequence[str]) -> dict[str, list[Outcome]]:
     done: dict[str, list[Outcome]] = {}
-    graph = TopologicalSorter({name: set(closure([name], run.project.parents)[1:]) & set(names) for name in names})
+    chosen = set(names)
+    graph = TopologicalSorter({name: chosen.intersection(closure([name], run.project.parents)[1:]) for name in names})
     graph.prepare()
     running: dict[Future[list[Outcome]], str] = {}
+    finished: SimpleQueue[Future[list[Outcome]]] = SimpleQueue()
 
     def in_own_session(name: str) -> list[Outcome]:
         with closing(run.engine.session()) as engine:
@@ -126,9 +129,10 @@ def _side_by_side(run: Run, names: Sequence[str]) -> dict[str, list[Outcome]]:
                     done[name] = waiting
                     graph.done(name)
                 else:
-                    running[pool.submit(in_own_session, name)] = name
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                name = running.pop(future)
+                    running[future := pool.submit(in_own_session, name)] = name
+                    future.add_done_callback(finished.put)
+            if running:
+                name = running.pop(future := finished.get())
                 done[name] = future.result()
                 graph.done(name)
     except BaseException:

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from loadstone.engines.duckdb import DuckDB
 from loadstone.engines.scratch import scratch_folder
-from loadstone.intake.reading import formats
 from loadstone.intake.reading.batch import Batch
 from loadstone.intake.reading.cells import cells_of
 from loadstone.intake.reading.inference import infer
@@ -57,6 +56,8 @@ def read(
 
 
 def _read(context: Context, table: Table, parts: Sequence[Part], known: Columns, needed: Collection[str]) -> Reading:
+    from loadstone.intake.reading import formats
+
     pinned = pinned_types(table, context.probe)
     scans = formats.scan(parts, context)
     names = Names(table, [*known, *needed])
