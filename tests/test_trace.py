@@ -151,6 +151,17 @@ def test_an_old_version_is_explained_by_the_old_query_and_rows_that_are_gone(pro
     assert [(each.key, each.now) for each in found["ods.o"].changes] == [({"id": 1, "v": 10}, None)]
 
 
+def test_excluded_and_bookkeeping_columns_do_not_mislead(project):
+    files = {
+        "tables/ods/o.yml": "{from: 'o/{date}.csv', kind: upsert, key: id, computed: {w: v * 2}, exclude: [v]}",
+        "tables/dm/o.sql": "select _load_id, w from ods.o",
+    }
+    project.run(files | {"o/2026-01-01.csv": "id,v\n1,10\n"})
+    project.run({"o/2026-01-02.csv": "id,v\n1,15\n"})
+    found = trace(project, "dm.o", "w = 30")["ods.o"]
+    assert [(row.values["w"], row.delivery) for row in found.examples] == [(30, "o/2026-01-02.csv")]
+
+
 def test_an_interval_is_followed_with_its_own_bounds(project):
     query = """/*---
         schedule: {cron: "0 0 * * *", start: 2026-01-01, catchup: true}

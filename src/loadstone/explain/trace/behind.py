@@ -13,7 +13,7 @@ from loadstone.explain.trace.findings import Unmatched
 from loadstone.explain.trace.scene import Scene, Version
 from loadstone.explain.trace.selection import WEIGHT, Selection, unmatched
 from loadstone.model.errors import DataError, StatementError
-from loadstone.model.hidden import VALID_FROM, matches
+from loadstone.model.hidden import VALID_FROM, is_hidden, matches
 from loadstone.model.source import Delivery
 from loadstone.model.table import Lookup
 from loadstone.model.types import INSTANT
@@ -95,6 +95,9 @@ class Written:
         definition = self.state.definition
         pinned = (name for name, pin in definition.get("columns", {}).items() if pin.get("type"))
         altered = {*definition.get("computed", ()), *definition.get("type1", ()), *pinned}
+        if not self.version.scene:
+            # A table has bookkeeping of its own, whatever its query selects of its inputs'.
+            altered |= set(filter(is_hidden, names))
         return (name for name in names if name in self.version.columns and name not in altered)
 
     def _behind_view(self, name: str) -> list[str]:

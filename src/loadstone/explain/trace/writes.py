@@ -27,11 +27,14 @@ def writes(selection: Selection, past: Past) -> Iterator[Writes]:
     definition, version, rows = past.state.definition, selection.version, str(selection.rows)
     lookups, mutable = definition.get("lookups", {}), definition.get("mutable")
     wanted = _with_ingredients(selection.wanted, past)
-    given = wanted - {*lookups, *PERIOD * (definition["kind"] == "history")}
+    added = {*lookups, *PERIOD} if definition["kind"] == "history" else set(lookups)
+    given = wanted - added
     free = {*mutable, *version.identity} if mutable is not None else set(version.columns)
     touched = f"(SELECT {named(carried([*version.columns, WEIGHT]) | {LOAD_ID: REV})} FROM {rows} AS t)"
 
-    frozen, overwritten = given - free, given & set(definition.get("type1", ()))
+    # An excluded column is not stored, so it counts as frozen only along with one that is.
+    frozen = given - free if given & (version.columns.keys() - free) else frozenset()
+    overwritten = given & set(definition.get("type1", ()))
     if frozen:
         values = [name for name in past.state.layout.values if name not in free]
         yield Writes(_first_with(past, selection, values), frozen | (given & set(version.identity)))
