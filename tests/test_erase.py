@@ -131,6 +131,17 @@ def test_a_table_with_no_key_is_erased_by_the_columns_of_the_condition(project):
     assert mentions(project, "zed", str(ANN)) == []
 
 
+def test_a_reader_with_no_key_loses_the_versions_that_it_saw_while_they_were_open(project):
+    files = {"tables/dds/c.yml": CUSTOMERS % "", "tables/dm/ends.sql": "select email, valid_to, is_current from dds.c"}
+    first = project.run(files | {"c/2026-01-01.csv": dump("zed1@x", "home@x")})["dm.ends"].load
+    project.run({"c/2026-01-02.csv": dump("home@x")})
+    project.run({"tables/dds/c.yml": CUSTOMERS % ", open_end: 2200-01-01"})
+    erase(project, "dds.c", f"id = {ANN}")
+    assert mentions(project, "zed") == []
+    # Bob had this address before she did.
+    assert project.warehouse.query("select email from dm.ends", as_of=first) == [{"email": "home@x"}]
+
+
 def test_nothing_changes_unless_all_can(project, monkeypatch):
     files = {
         "tables/dds/c.yml": CUSTOMERS % "",

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from loadstone.engines.base import Engine
 from loadstone.model.hidden import PERIOD, matches
 from loadstone.model.table import Table
 from loadstone.model.types import TEXT
 from loadstone.run.arrive import outputs_of
 from loadstone.run.context import Run
 from loadstone.run.erase.flows import Flow, Unfollowable, flows, renamed
+from loadstone.run.erase.reopened import every_state
 from loadstone.run.inputs import Inputs
 from loadstone.sql.text import any_of, carried, listed, literal, named, qualified, quote
 from loadstone.store.erase import Sign, Stores
@@ -39,8 +39,9 @@ def trails_into(run: Run, table: Table, done: Mapping[str, Scrubbed]) -> list[Tr
     found = []
     for flow in [*_of_query(run, table, done), *_of_lookups(run, table, done)]:
         for trail in done[flow.table].trails:
-            followed = _followed(run.engine, table, _as_stored(run, table, flow), trail, done[flow.table].stores)
-            found += [followed] if followed else []
+            followed = _followed(run, table, _as_stored(run, table, flow), trail, done[flow.table].stores)
+            if followed:
+                found.append(followed)
     key = set(map(layout.physical, table.key))
     return [replace(trail, takes_rows=True) if trail.columns & key else trail for trail in found]
 
@@ -92,18 +93,18 @@ def _as_stored(run: Run, table: Table, flow: Flow) -> Flow:
     layout, shows, tallies = run.ledger.states[table.name].layout, dict(flow.shows), dict(flow.tallies)
     is_of_query = not flow.shows.keys() & table.lookups.keys()
     for name in (*(table.before_lookups if is_of_query else ()), *table.after_lookups):
-        used = table.used_by(f"computed.{name}", f"lookups.{name}")
-        for part in (shows, tallies) if name not in flow.shows or name in table.computed else ():
-            part[name] = set[str]().union(*(part.get(each, ()) for each in used))
-    as_given = (
-        {name: value for name, value in part.items() if not (is_of_query and name in table.computed)}
-        for part in (flow.copies, flow.tags)
-    )
-    flow = replace(flow, shows=shows, tallies=tallies, copies=next(as_given), tags=next(as_given))
+        if name not in flow.shows or name in table.computed:
+            used = table.used_by(f"computed.{name}", f"lookups.{name}")
+            for part in (shows, tallies):
+                part[name] = set[str]().union(*(part.get(each, ()) for each in used))
+    overwritten = table.computed if is_of_query else {}
+    copies = {name: source for name, source in flow.copies.items() if name not in overwritten}
+    tags = {name: text for name, text in flow.tags.items() if name not in overwritten}
+    flow = replace(flow, shows=shows, tallies=tallies, copies=copies, tags=tags)
     return renamed(flow, {name: layout.physical(name) for name in layout.columns})
 
 
-def _followed(engine: Engine, table: Table, flow: Flow, trail: Trail, source: Stores) -> Trail | None:
+def _followed(run: Run, table: Table, flow: Flow, trail: Trail, source: Stores) -> Trail | None:
     shown, tallied = ({name for name, of in part.items() if of & trail.columns} for part in (flow.shows, flow.tallies))
     # Of two copies, one that comes from another table outlasts the scrubbing.
     names = {theirs: ours for ours, theirs in sorted(flow.copies.items(), key=lambda pair: pair[0] not in shown)}
@@ -115,10 +116,10 @@ def _followed(engine: Engine, table: Table, flow: Flow, trail: Trail, source: St
     if signs := [sign for sign in trail.signs if is_carried(sign)]:
         if flow.is_shared and trail.rows:
             # The same key may be another's in another branch of a UNION.
-            signs = [_of_values(engine, source, trail.rows, [n for n in names if n not in PERIOD], is_own=False)]
+            signs = [_of_values(run, source, trail.rows, [n for n in names if n not in PERIOD], is_own=False)]
         columns = shown | tallied
     elif trail.rows and shown and shown <= flow.copies.keys() and not flow.partitions:
-        signs = [_of_values(engine, source, trail.rows, sorted({flow.copies[name] for name in shown}), is_own=True)]
+        signs = [_of_values(run, source, trail.rows, sorted({flow.copies[name] for name in shown}), is_own=True)]
         columns = shown
     else:
         return Trail(frozenset(shown)) if shown else None
@@ -130,11 +131,12 @@ def _followed(engine: Engine, table: Table, flow: Flow, trail: Trail, source: St
     return Trail(frozenset(columns | counts), signs, takes_rows)
 
 
-def _of_values(engine: Engine, source: Stores, rows: str, names: list[str], is_own: bool) -> Sign:
+def _of_values(run: Run, source: Stores, rows: str, names: list[str], is_own: bool) -> Sign:
     """With `is_own`, only the values that no other row has had."""
+    engine, rows = run.engine, every_state(run.ledger, source, names, rows)
     wanted = any_of(f"{quote(name)} IS NOT NULL" for name in names)
     if is_own:
-        wanted += f" AND NOT {engine.among(names, 'r', source.rows(names), names)}"
+        wanted += f" AND NOT {engine.among(names, 'r', every_state(run.ledger, source, names), names)}"
     values = engine.stage(f"SELECT DISTINCT {listed(names)} FROM {rows} AS r WHERE {wanted}")
     return Sign({name: source.types[name] for name in names}, str(values), names)
 
