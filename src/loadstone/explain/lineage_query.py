@@ -9,7 +9,6 @@ from sqlglot.optimizer.qualify import qualify
 
 from loadstone.model.hidden import is_hidden
 from loadstone.sql.query import Query
-from loadstone.sql.text import quote
 
 Source = tuple[str, str]
 REST = "any other column"
@@ -19,8 +18,7 @@ _IGNORING_CASE = "duckdb"
 
 def query_sources(query: Query, known: Mapping[str, Collection[str]]) -> list[tuple[str, set[Source]]] | None:
     """Each column's name, or '' if the engine picks one, and its sources. None if the text does not tell."""
-    flat = {f"_table_{number}": name for number, name in enumerate(query.tables)}
-    tree = Query(query.rewritten({name: quote(alias) for alias, name in flat.items()}, None), query.dialect).tree
+    tree, flat = query.flattened()
     if tree is None or tree.find(exp.Columns):
         return None
     schema = {alias: dict.fromkeys(known[name], "unknown") for alias, name in flat.items()}
@@ -40,9 +38,11 @@ def query_sources(query: Query, known: Mapping[str, Collection[str]]) -> list[tu
 
 def _presumed(tree: exp.Expr, schema: Mapping[str, Collection[str]]) -> Iterator[tuple[str, str]]:
     """The columns that a query names, and that can only be those of an input which is not loaded yet."""
+    if not any(REST in columns for columns in schema.values()):
+        return
     everywhere = [table for table in tree.find_all(exp.Table) if table.name in schema]
     aliases = {alias.alias.lower() for alias in tree.find_all(exp.Alias)}
-    for column in tree.find_all(exp.Column) if any(REST in columns for columns in schema.values()) else ():
+    for column in tree.find_all(exp.Column):
         name, qualifier = column.name.lower(), column.table.lower()
         near = [table for table in everywhere if table.parent_select is column.parent_select]
         tables = [table for table in near if qualifier in ("", table.alias.lower())]

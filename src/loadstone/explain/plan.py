@@ -82,14 +82,12 @@ def _strategy(inputs: Inputs, lacks_inputs: bool) -> tuple[str | None, str]:
         return "incremental", "only the keys that arrive are touched" if table.key else "new rows are added"
     if lacks_inputs:
         return "full", "it is not loaded yet"
-    choice = strategy.choose(
-        inputs, redeclared(table, ledger, inputs.run.project.settings.timezone), result_of(inputs)[1]
-    )
-    return (
-        ("full", choice.in_full or "")
-        if choice.in_full or not choice.plan
-        else ("incremental", f"{choice.plan.reason}, unless computing in full costs less")
-    )
+    changes = redeclared(table, ledger, inputs.run.project.settings.timezone)
+    _, outputs = result_of(inputs)
+    choice = strategy.choose(inputs, changes, outputs)
+    if choice.in_full or not choice.plan:
+        return "full", choice.in_full or ""
+    return "incremental", f"{choice.plan.reason}, unless computing in full costs less"
 
 
 def _rehearse(run: Run, table: Table, step: Step, lacks_inputs: bool, expected: list[str]) -> list[str]:

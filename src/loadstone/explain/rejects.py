@@ -21,8 +21,10 @@ def rejects(engine: Engine, table: str | None, limit: int | None) -> list[Reject
     """Those of the newest loads first."""
     if schema.REJECTS not in engine.tables():
         return []
+    wanted = f"table_name = {literal(table)}" if table else "TRUE"
+    at_most = "" if limit is None else f"LIMIT {limit}"
     rows = engine.query(
-        f"""SELECT * FROM {qualified(schema.REJECTS)} WHERE {f"table_name = {literal(table)}" if table else "TRUE"}
-        ORDER BY load_id DESC, delivery, line, data {"" if limit is None else f"LIMIT {limit}"}"""
+        f"""SELECT * FROM {qualified(schema.REJECTS)} WHERE {wanted}
+        ORDER BY load_id DESC, delivery, line, data {at_most}"""
     )
     return [Reject(*row) for row in rows]

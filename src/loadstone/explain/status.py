@@ -78,6 +78,6 @@ def _status(run: Run, name: str) -> TableStatus:
     if table.by_interval:
         calendar = Calendar(run, table)
         found.intervals = [(each.name(calendar.zone), calendar.status(each)) for each in calendar.intervals]
-        has_failed = any(status == "failed" for _, status in found.intervals)
-        found.status = "failed" if has_failed and found.status != "held" else found.status
+        if found.status != "held" and any(outcome == "failed" for _, outcome in found.intervals):
+            found.status = "failed"
     return found

@@ -11,7 +11,7 @@ from loadstone.model.types import DOUBLE, TEXT, Columns
 from loadstone.run import load
 from loadstone.run.arrive import afresh
 from loadstone.run.context import Run
-from loadstone.run.inputs import Inputs, require_known
+from loadstone.run.inputs import Inputs, not_loaded, require_known
 from loadstone.run.step import Step
 from loadstone.sql.text import (
     all_of,
@@ -54,7 +54,7 @@ def verify(run: Run, names: Sequence[str]) -> list[Verification]:
         if table.by_interval:
             results.append(Verification(table.name, "skipped", message="Published intervals stay as they were."))
             continue
-        if absent := [name for name in (table.name, *run.project.parents(table.name)) if name not in run.ledger.states]:
+        if absent := not_loaded(run, table.name):
             results.append(Verification(table.name, "skipped", message=f"{absent[0]} is not loaded yet."))
             continue
         # The clock stands where it stood for the stored result.
@@ -117,7 +117,8 @@ def _by_key(target: Target, stored: str, fresh: str, columns: Columns) -> Verifi
         f"""SELECT {", ".join([in_stored, in_fresh, *differs.values(), *(engine.cast(text, TEXT) for text in texts)])}
         FROM {join} WHERE {any_of([unpaired, *differs.values()])} ORDER BY {live} DESC, {texts[0]} LIMIT {_EXAMPLES}"""
     ):
-        flags, key, values = row[: len(names)], row[len(names) :][: len(table.key)], row[len(names) + len(table.key) :]
+        key_end = len(names) + len(table.key)
+        flags, key, values = row[: len(names)], row[len(names) : key_end], row[key_end:]
         label = _label(table.key, key)
         if not (has_stored and has_fresh):
             result.examples.append(_example(label, "(row)", _THERE[has_stored], _THERE[has_fresh]))

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
 from functools import partial
 from typing import Literal
 
@@ -19,13 +18,10 @@ from loadstone.model.source import Delivery
 from loadstone.model.table import Table
 from loadstone.model.types import BIGINT, Columns, snake_case
 from loadstone.run import strategy
-from loadstone.run.agenda import refuse_backdating
 from loadstone.run.inputs import Inputs
-from loadstone.run.replay import is_dated_upsert
-from loadstone.run.step import ALL_LOADS, Step
+from loadstone.run.step import Step
+from loadstone.run.timing import RESULT, timed
 from loadstone.sql.text import enclosed, listed, literal, named, quote
-
-_RESULT = "the query's result"
 
 
 @dataclass(frozen=True)
@@ -67,16 +63,6 @@ def arrive(inputs: Inputs, step: Step) -> Arrival:
     return _of_deliveries(inputs, step) if table.query is None else _of_intervals(inputs, step.deliveries)
 
 
-def causes(inputs: Inputs, deliveries: list[Delivery]) -> tuple[datetime, datetime] | None:
-    """The first and the last date of the dated deliveries behind a load."""
-    dates = [date for name in inputs.stepped for revision in inputs.unseen(name) for date in revision.dates or ()]
-    # A first load sees all that its inputs took before as one state.
-    if dates and inputs.table.name not in inputs.run.ledger.states:
-        dates = [max(dates)]
-    dates += [delivery.time for delivery in deliveries if delivery.dated]
-    return (min(dates), max(dates)) if dates else None
-
-
 def _of_deliveries(inputs: Inputs, step: Step) -> Arrival:
     run, table, deliveries = inputs.run, inputs.table, step.deliveries
     edge, state = run.engine.edge, run.ledger.states.get(table.name)
@@ -86,7 +72,8 @@ def _of_deliveries(inputs: Inputs, step: Step) -> Arrival:
     for delivery in deliveries:
         is_sparse = delivery.id in reading.sparse and not table.snapshots
         delivery.columns = () if is_sparse else reading.present.get(delivery.id, ())
-        delivery.columns += table.before_lookups if delivery.columns and table.kind != "table" else ()
+        if delivery.columns and table.kind != "table":
+            delivery.columns += table.before_lookups
     rows = columns.completed(edge, table, Rows(reading.rows, reading.columns), pinned, deliveries[0].name)
     retracted = [delivery.replaces for delivery in deliveries if delivery.replaces]
     is_full = table.snapshots or state is None
@@ -104,8 +91,13 @@ def _of_deliveries(inputs: Inputs, step: Step) -> Arrival:
 def _of_query(inputs: Inputs, step: Step) -> Arrival:
     engine = inputs.run.engine
     result, outputs = result_of(inputs)
-    delivery, retracted, findings = _timed(inputs, step)
-    delivery.repair, is_mended = step.repair or ("" if inputs.is_repaired else step.repair), step.moment or step.repair
+    dated = timed(inputs, step)
+    delivery, retracted, findings = dated.delivery, dated.retracted, dated.findings
+    delivery.repair = step.repair
+    if inputs.is_repaired and not step.repair:
+        # An empty condition marks a result that follows the repair of an input.
+        delivery.repair = ""
+    is_mended = step.moment or step.repair
     choice = strategy.Choice() if is_mended else strategy.choose(inputs, step.changes, outputs, bool(retracted))
     plan = choice.plan
     refresh = plan.refresh(engine, inputs.run.force_incremental) if plan and not choice.in_full else None
@@ -156,7 +148,7 @@ def _shown(table: Table, outputs: Columns, deliveries: list[Delivery]) -> Column
 
 def afresh(inputs: Inputs) -> Arrival:
     """A query's whole result, as written."""
-    return _of_result(inputs, *result_of(inputs), Delivery(0, _RESULT, inputs.now), is_cheap=False)
+    return _of_result(inputs, *result_of(inputs), Delivery(0, RESULT, inputs.now), is_cheap=False)
 
 
 def _of_result(inputs: Inputs, result: str, outputs: Columns, delivery: Delivery, is_cheap: bool) -> Arrival:
@@ -197,6 +189,11 @@ def outputs_of(inputs: Inputs) -> Columns | None:
     return _naming(inputs, inputs.select(query, inputs.now))[0]
 
 
+def output_names(found: list[tuple[str, str]]) -> list[str]:
+    """What a query's columns are called, from the engine's names and types for them."""
+    return [snake_case(name) or f"column_{place}" for place, (name, _) in enumerate(found, 1)]
+
+
 def _naming(inputs: Inputs, select: str) -> tuple[Columns, Callable[[str], str]]:
     """A query's columns as they are stored, and what makes a relation with those of any query like it."""
     table, engine = inputs.table, inputs.run.engine
@@ -206,8 +203,7 @@ def _naming(inputs: Inputs, select: str) -> tuple[Columns, Callable[[str], str]]
         quoted = (word.rpartition(".")[2] for word in re.split("[\"`']", str(error))[1::2])
         line = next(filter(None, map(inputs.query_of(table.name).line_of, quoted)), 1)
         raise ProjectError(f"{table.file}:{line}: {error}") from error
-    names = [snake_case(name) or f"column_{place}" for place, (name, _) in enumerate(found, 1)]
-    names = [f"{name}_{place}" if is_hidden(name) else name for place, name in enumerate(names)]
+    names = [f"{name}_{place}" if is_hidden(name) else name for place, name in enumerate(output_names(found))]
     if twice := next((name for name in names if names.count(name) > 1), None):
         line = inputs.query_of(table.name).line_of(twice) or 1
         raise ProjectError(f"{table.file}:{line}: the query gives two columns called {twice}. Rename one with AS.")
@@ -221,40 +217,3 @@ def _naming(inputs: Inputs, select: str) -> tuple[Columns, Callable[[str], str]]
         )
 
     return outputs, named_result
-
-
-def _timed(inputs: Inputs, step: Step) -> tuple[Delivery, list[Delivery], list[Finding]]:
-    """The result as a delivery, the earlier results that it supersedes, and whether it comes too late."""
-    run, table = inputs.run, inputs.table
-    published = run.ledger.delivered(table.name)
-    delivery = Delivery(next(run.ledger.delivery_ids), _RESULT, run.now)
-    if not step.moment and is_dated_upsert(run, table):
-        caused = () if step.ends_replay or inputs.undone else causes(inputs, []) or ()
-        if times := [*caused, *(earlier.time for earlier in published[-1:])]:
-            delivery.time, delivery.dated = max(times), True
-        return delivery, [], []
-    if step.moment or step.ends_replay or step.repair or inputs.undone or table.kind != "history":
-        delivery.time = max([delivery.time, *(earlier.time for earlier in published[-1:])]).astimezone(UTC)
-        if moment := step.moment:
-            delivery.time, delivery.dated = moment.time, moment.dated
-            delivery.stands_for = moment.load if moment.load < ALL_LOADS else None
-        delivery.replaces = next((d for d in published if table.snapshots and d.time == delivery.time), None)
-        delivery.dated = delivery.dated or bool(delivery.replaces and delivery.replaces.dated)
-        return delivery, [delivery.replaces] if delivery.replaces else [], []
-    first, last = (table.name in run.project.stepwise and causes(inputs, [])) or (None, None)
-    newest = max((earlier.time for earlier in published if earlier.dated), default=None)
-    findings = []
-    if first and last and (first != last or (newest and first < newest)):
-        message = (
-            f"a delivery dated {first.astimezone(run.now.tzinfo):%Y-%m-%d} reached its inputs after a later one, "
-            "and the query's results from that date on cannot be computed again. "
-            "Accepted, the history goes on from the inputs as they are now, and its past stays as it is."
-        )
-        findings.append(Finding("late", message))
-    elif last:
-        delivery.time, delivery.dated = last, True
-    refuse_backdating(table, delivery, published)
-    superseded = [earlier for earlier in published if earlier.time > delivery.time]
-    if table.snapshots or delivery.dated:
-        delivery.replaces = next((earlier for earlier in published if earlier.time == delivery.time), None)
-    return delivery, [*superseded, *filter(None, [delivery.replaces])], findings

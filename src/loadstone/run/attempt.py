@@ -15,7 +15,7 @@ from loadstone.model.outcome import Finding, Outcome
 from loadstone.model.table import Table
 from loadstone.project.authorship import authorship
 from loadstone.run import holds
-from loadstone.run.arrive import causes, result_of
+from loadstone.run.arrive import result_of
 from loadstone.run.audit import audit
 from loadstone.run.context import Run
 from loadstone.run.hindsight import Hindsight
@@ -23,6 +23,7 @@ from loadstone.run.inputs import Inputs
 from loadstone.run.load import Load, stage
 from loadstone.run.sources import moved_on
 from loadstone.run.step import Split, Step
+from loadstone.run.timing import causes
 from loadstone.sql.text import enclosed
 from loadstone.store.commit import Commit, restamp
 from loadstone.store.intact import require_intact

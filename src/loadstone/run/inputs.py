@@ -155,9 +155,19 @@ def require_known(run: Run, names: Collection[str]) -> None:
     for name in names:
         for other, place in project.reads[name].items():
             if other not in project.tables and other not in run.ledger.present and not _is_readable(run, other):
-                known = [*project.tables, *(name for name in run.ledger.present if not name.startswith("_"))]
-                hint = nearest(next((each for each in known if each.endswith(f".{other}")), other), known)
+                hint = nearest_table(other, [*project.tables, *run.ledger.present])
                 raise ProjectError(f"{place}: no table {other} is declared or in the warehouse. {hint}")
+
+
+def nearest_table(name: str, tables: Collection[str]) -> str:
+    """A name that only lacks its schema is the nearest."""
+    known = [each for each in tables if not each.startswith("_")]
+    return nearest(next((each for each in known if each.endswith(f".{name}")), name), known)
+
+
+def not_loaded(run: Run, name: str) -> list[str]:
+    """Of a table and the project's tables that it needs, those that have had no load."""
+    return [each for each in (name, *run.project.parents(name)) if each not in run.ledger.states]
 
 
 def _is_readable(run: Run, name: str) -> bool:

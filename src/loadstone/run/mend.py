@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from loadstone.model.errors import ProjectError, StatementError
+from loadstone.model.errors import ProjectError
 from loadstone.model.outcome import Outcome, RunResult
 from loadstone.model.table import Table
 from loadstone.run.context import Run
@@ -15,6 +15,7 @@ from loadstone.run.refresh import refresh
 from loadstone.run.step import Step
 from loadstone.run.thaw import meeting
 from loadstone.run.undo import table_of, undo_steps
+from loadstone.run.where import checked
 from loadstone.sql.text import listed, surplus
 from loadstone.store.published import Published
 
@@ -65,15 +66,9 @@ def repair(run: Run, table: Table, where: str, dry_run: bool) -> Mended:
 
 
 def _require_rows(inputs: Inputs, where: str) -> None:
-    from loadstone.sql.query import columns_in
-    from loadstone.sql.syntax import Unparsable
-
     engine, name = inputs.run.engine, inputs.table.name
-    try:
-        rows = meeting(inputs, inputs.rows(name, columns_in(where, engine.dialect)), where)
-        found = engine.query(f"SELECT 1 FROM {rows} AS t LIMIT 1")
-    except (Unparsable, StatementError) as error:
-        raise ProjectError(f"--where takes one condition on the rows of {name}: {error}") from error
+    with checked(where, name, inputs.published(name).columns, engine.dialect) as used:
+        found = engine.query(f"SELECT 1 FROM {meeting(inputs, inputs.rows(name, used), where)} AS t LIMIT 1")
     if not found:
         raise ProjectError(f"No row of {name} meets {where}.")
 
@@ -119,7 +114,9 @@ def _preview(run: Run, name: str, seen: int) -> Preview | None:
     if not now.changed_since(seen) or not now.has_feed_since(seen):
         return None
     rows = f"SELECT {listed(now.columns)} FROM {surplus(now.columns, now.removed_since(seen), now.added_since(seen))}"
-    removed, added = (
-        run.engine.query(f"{rows} AS d WHERE _load_more {more} 0 ORDER BY 1 LIMIT {ROWS_SHOWN}") for more in "><"
-    )
+
+    def some(condition: str) -> list[Any]:
+        return run.engine.query(f"{rows} AS d WHERE {condition} ORDER BY 1 LIMIT {ROWS_SHOWN}")
+
+    removed, added = some("_load_more > 0"), some("_load_more < 0")
     return Preview(name, list(now.columns), removed, added) if removed or added else None

@@ -20,7 +20,7 @@ _CHANGE_TIMES = re.compile(r"(last_)?(updated?|modified|changed)(_at|_on|_date|_
 def draft(url: str, settings: str) -> dict[str, str]:
     """The files, with `settings` as it is to be."""
     with closing(databases.connect(url)) as server:
-        is_mysql = url.startswith("m")
+        is_mysql = server.dialect == "mysql"
         name = snake_case(re.sub(r"\?.*", "", url).partition("://")[2].partition("/")[2]) or "source"
         relations = [
             relation
@@ -51,7 +51,7 @@ def _declaration(server: Server, connection: str, relation: Relation) -> str:
             if is_time(column.type) and _CHANGE_TIMES.fullmatch(snake_case(column.name)):
                 lines.append(f"  # cursor: {scalar(column.name)}  # or:")
     key = ", ".join(scalar(snake_case(name)) for name in keys[0])
-    return "\n".join([*lines, "  # cdc: true", f"key: {f'[{key}]' if keys[0][1:] else key}", ""])
+    return "\n".join([*lines, "  # cdc: true", f"key: {f'[{key}]' if len(keys[0]) > 1 else key}", ""])
 
 
 def _with_connection(settings: str, name: str, url: str) -> str:
@@ -63,7 +63,9 @@ def _with_connection(settings: str, name: str, url: str) -> str:
     if bare != url:
         entry.append(f"  password: ${{{name.upper()}_PASSWORD}}")
     if not re.search(r"^connections *:", settings, re.MULTILINE):
-        settings += "\n" * bool(settings and not settings.endswith("\n")) + "connections:\n"
+        if settings and not settings.endswith("\n"):
+            settings += "\n"
+        settings += "connections:\n"
     if not (block := re.search(r"^connections *: *(?:#.*)?\n(?=( *))", settings, re.MULTILINE)):
         raise ProjectError(f"Add the connection {name} under `connections` in {FILE}, and draft again.")
     lines = "".join(f"{block[1] or '  '}{line}\n" for line in entry)

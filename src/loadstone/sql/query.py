@@ -52,6 +52,12 @@ class Query:
         """The same, all in the user's dialect, to be parsed again."""
         return native(self._edited(relations, now), self.dialect)
 
+    def flattened(self) -> tuple[exp.Expr | None, dict[str, str]]:
+        """A new tree in which each table has a name with no schema, and the tables by those names."""
+        flat = {f"_table_{number}": name for number, name in enumerate(self.tables)}
+        text = self.rewritten({name: quote(alias) for alias, name in flat.items()}, None)
+        return Query(text, self.dialect).tree, flat
+
     def _edited(self, relations: Mapping[str, str], now: datetime | None) -> str:
         edits = [*self._redirect(relations), *(stop_clock(self.tree, now, self.dialect) if self.tree and now else ())]
         edits += [*self._keep_names(self.tree, edits)] if self.tree else ()

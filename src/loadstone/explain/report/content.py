@@ -99,17 +99,12 @@ class _Describer:
         ]
 
     def _checks(self, table: Table) -> list[Entry]:
-        outcome = partial(check_outcome, self.run.ledger, table.name, activity=self.activity[table.name])
-        return [
-            {
-                "rule": self.secrets.mask(table.name, check.written),
-                "else": check.otherwise,
-                "outcome": how,
-                "load": load,
-            }
-            for check in table.checks
-            for how, load in [outcome(check)]
-        ]
+        entries = []
+        for check in table.checks:
+            outcome, load = check_outcome(self.run.ledger, table.name, check, self.activity[table.name])
+            rule = self.secrets.mask(table.name, check.written)
+            entries.append({"rule": rule, "else": check.otherwise, "outcome": outcome, "load": load})
+        return entries
 
     def _loads(self, name: str) -> Entry:
         own, excerpt = self.activity[name], partial(self._excerpt, name)

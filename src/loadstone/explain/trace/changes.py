@@ -13,10 +13,8 @@ _IS_THERE = "_load_is_there"
 def changes(engine: Engine, selection: Selection, rows: Staged, now: Version) -> tuple[int, list[ChangedRow]]:
     """How many have changed in a column that counts, or are gone, and the first few."""
     then = selection.version
-    common = [
-        name for name in selection.shown or then.visible if then.columns[name] != UNTYPED != now.columns.get(name)
-    ]
-    common = [name for name in common if name in now.columns]
+    typed = (name for name in selection.shown or then.visible if then.columns[name] != UNTYPED)
+    common = [name for name in typed if now.columns.get(name, UNTYPED) != UNTYPED]
     key = then.identity or common
     if not key or not set(key) <= set(common):
         return 0, []

@@ -130,9 +130,8 @@ class Descent:
 
     def _matched(self, join: Join, side: Node, columns: ColumnSet, rows: str) -> str:
         """The joined rows that have one side, which an outer join may have left empty. The others are noted."""
-        is_empty = (
-            all_of(f"{column} IS NULL" for column in sorted(columns & side.own)) if columns & side.own else "FALSE"
-        )
+        its_own = sorted(columns & side.own)
+        is_empty = all_of(f"{column} IS NULL" for column in its_own) if its_own else "FALSE"
         sought = [column.name for column in sorted(columns_of(join.on) & join.own - side.own)]
         empty = f"(SELECT * FROM {rows} AS _rows WHERE {is_empty})"
         for each in unmatched(self.engine, ", ".join(_tables(side)), "join", empty, sought):

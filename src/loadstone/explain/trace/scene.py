@@ -7,7 +7,8 @@ from datetime import datetime
 from loadstone.derive.incremental import Input
 from loadstone.model.hidden import VALID_FROM, is_hidden
 from loadstone.model.table import Table
-from loadstone.model.types import UNTYPED, Columns, snake_case
+from loadstone.model.types import UNTYPED, Columns
+from loadstone.run.arrive import output_names
 from loadstone.run.context import Run
 from loadstone.sql.query import Query
 from loadstone.sql.text import carried, enclosed, listed, named, qualified
@@ -83,8 +84,7 @@ class Scene:
         return self.run.project.parse(query.rewritten({}, self.now))
 
     def outputs(self, query: Query) -> list[str]:
-        found = self.run.engine.columns_of(self._bound(query))
-        return [snake_case(name) or f"column_{place}" for place, (name, _) in enumerate(found, 1)]
+        return output_names(self.run.engine.columns_of(self._bound(query)))
 
     def _bound(self, query: Query) -> str:
         return query.bind({name: self.version(name).as_input(query.hidden).rows for name in query.tables}, None)

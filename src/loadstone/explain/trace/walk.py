@@ -4,10 +4,10 @@ from loadstone.explain.trace.findings import Hop
 from loadstone.explain.trace.hop import Visit
 from loadstone.explain.trace.scene import Scene, Version
 from loadstone.explain.trace.selection import WEIGHT, Selection, is_number, magnitude, merged, weightless
-from loadstone.model.errors import DataError, ProjectError, StatementError, nearest
+from loadstone.model.errors import ProjectError, nearest
 from loadstone.run.context import Run
-from loadstone.sql.query import bind_scalar, columns_in
-from loadstone.sql.syntax import Unparsable
+from loadstone.run.where import checked
+from loadstone.sql.query import bind_scalar
 from loadstone.sql.text import quote
 
 
@@ -35,16 +35,8 @@ def _selected(run: Run, version: Version, where: str, column: str | None) -> Sel
     if column and column not in version.visible:
         raise ProjectError(f"{version.name} has no column {column}. {nearest(column, version.visible)}")
     weight = magnitude(engine, quote(column)) if column and is_number(version.columns[column]) else weightless(engine)
-    try:
-        named = columns_in(where, engine.dialect)
-    except Unparsable as error:
-        raise ProjectError(f"--where takes one condition, such as \"day = '2026-01-31'\", but {error}.") from None
     source = f"{version.rows} AS {quote(version.name.rpartition('.')[2])}"
-    condition = bind_scalar(where, engine.dialect, run.now)
-    try:
+    with checked(where, version.name, version.visible, engine.dialect):
+        condition = bind_scalar(where, engine.dialect, run.now)
         rows = engine.stage(f"SELECT *, {weight} AS {WEIGHT} FROM {source} WHERE {condition}")
-    except (DataError, StatementError) as error:
-        unknown = min(named - version.columns.keys(), default=None)
-        problem = f"{version.name} has no column {unknown}. {nearest(unknown, version.visible)}" if unknown else error
-        raise ProjectError(f"--where: {problem}") from None
     return Selection(version, rows, frozenset([column] if column else version.visible))

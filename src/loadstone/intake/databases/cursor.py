@@ -96,8 +96,10 @@ class Cursor:
         return floor.date() if self.column.type == "DATE" else floor.replace(microsecond=0)
 
     def _value(self, found: Any) -> Any:
-        if found is None or not self._is_time:
-            return found if found is None else Decimal(found)
+        if found is None:
+            return None
+        if not self._is_time:
+            return Decimal(found)
         moment = datetime.fromisoformat(found) if isinstance(found, str) else found
         return moment.replace(tzinfo=None) if isinstance(moment, datetime) else datetime.combine(moment, time())
 

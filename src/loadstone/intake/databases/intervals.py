@@ -5,7 +5,7 @@ from pathlib import Path
 from uuid import uuid4
 
 from loadstone.engines.duckdb import DuckDB
-from loadstone.intake.databases.readers import Extract
+from loadstone.intake.databases.readers import Extract, query_of
 from loadstone.intake.databases.rows import SourceRows
 from loadstone.intake.databases.server import Server
 from loadstone.intake.databases.spool import Operation, Spool
@@ -28,7 +28,7 @@ def read_interval(
     folder: Path,
 ) -> Path:
     """Write an interval's rows to a Parquet file, in the source's own types."""
-    query = Parameters.of((source.query or "").strip().rstrip(";"), server.dialect)
+    query = Parameters.of(query_of(source), server.dialect)
     rows = f"{enclosed(query.bound({name: server.instant(moment) for name, moment in bounds.items()}))} AS _source"
     server.begin([], [])
     spool, path = Spool(folder / uuid4().hex, server.columns(rows)), folder / f"{uuid4().hex}.parquet"

@@ -60,6 +60,10 @@ class Extract:
         return not (self.staged or self.spool.size)
 
 
+def query_of(source: Database) -> str:
+    return (source.query or "").strip().rstrip(";")
+
+
 class Reader(ABC):
     """Is made before the server's instant, and reads within it."""
 
@@ -67,8 +71,7 @@ class Reader(ABC):
         self.server, self.warehouse, self.request = server, warehouse, request
         source = request.source
         self.relation = server.find(source.table) if source.table else None
-        query = (source.query or "").strip().rstrip(";")
-        self.rows = f"{server.qualified(self.relation) if self.relation else enclosed(query)} AS _source"
+        self.rows = f"{server.qualified(self.relation) if self.relation else enclosed(query_of(source))} AS _source"
 
     @abstractmethod
     def read(self) -> Extract: ...

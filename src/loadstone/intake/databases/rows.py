@@ -34,9 +34,10 @@ class SourceRows:
         return numbered_names(self.table, self.extract.delivery, self.extract.spool.columns, self.known)
 
     def in_warehouse(self, staged: str) -> Rows:
-        columns = named({name: f"c{number}" for name, number in self.numbers.items()})
+        columns = named({name: f"c{n}" for name, n in self.numbers.items()})
         numbered = self.table.ties == "last"
-        result = f"(SELECT {columns}{f', row_number() OVER () AS {ROW}' * numbered} FROM {staged} AS _staged)"
+        number = f", row_number() OVER () AS {ROW}" if numbered else ""
+        result = f"(SELECT {columns}{number} FROM {staged} AS _staged)"
         found = self.engine.describe(result)
         return of_result(
             self.engine, result, {name: found[name] for name in self.numbers}, self.extract.delivery, numbered

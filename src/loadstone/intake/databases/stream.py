@@ -73,7 +73,8 @@ class StreamReader(Reader):
         position = Position(request.source.origin, place, is_reread=is_whole and self.starts_afresh)
         found = Extract(self._delivery(position, spool.columns, json.dumps(place)), spool, omitted=omitted)
         found.sweeps = is_whole or has_truncation
-        found.warnings += [f"{request.source.label} was read whole, as {gap}."] if gap and is_whole else []
+        if gap and is_whole:
+            found.warnings.append(f"{request.source.label} was read whole, as {gap}.")
         return found
 
     def _follow(self, start: Place, end: Place, spool: Spool, clock: datetime) -> tuple[ChangeSpool, Place]:

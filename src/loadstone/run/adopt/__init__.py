@@ -7,7 +7,7 @@ from datetime import timedelta
 from loadstone.intake import columns
 from loadstone.intake.reading.settings import pinned_types
 from loadstone.intake.shape import Rows, of_result, pin
-from loadstone.model.errors import ProjectError, nearest
+from loadstone.model.errors import ProjectError
 from loadstone.model.hidden import is_hidden
 from loadstone.model.outcome import Finding, Outcome
 from loadstone.model.source import Delivery
@@ -19,7 +19,7 @@ from loadstone.run.attempt import Attempt
 from loadstone.run.audit import audit
 from loadstone.run.context import Run
 from loadstone.run.holds import Verdict
-from loadstone.run.inputs import Inputs, require_known
+from loadstone.run.inputs import Inputs, nearest_table, require_known
 from loadstone.run.load import Load, compared, take_in
 from loadstone.run.mend import Mended, all_or_none
 from loadstone.run.redeclared import Redeclared, redeclared
@@ -47,9 +47,7 @@ def _require_ready(run: Run, table: Table, written: str) -> str:
     if name == table.name:
         raise ProjectError(f"The old table is never written. Declare the new one under another name than {name}.")
     if name not in ledger.present:
-        known = [each for each in ledger.present if not each.startswith("_")]
-        hint = nearest(next((each for each in known if each.endswith(f".{name}")), name), known)
-        raise ProjectError(f"The warehouse has no table {written}. {hint}")
+        raise ProjectError(f"The warehouse has no table {written}. {nearest_table(name, ledger.present)}")
     if (state := ledger.states.get(table.name)) is None:
         redeclared(table, ledger, run.project.settings.timezone)
     elif state.is_derived or ledger.published(table.name):
@@ -104,8 +102,8 @@ class _Adoption(Attempt):
         intake = take_in(inputs, self.step, arrival, self.number)
         # A row with no key may be anyone's, but the old table says when each key was gone.
         delivery.blind = False
-        delivery.columns = tuple(name for name in intake.target.layout.values if name in self._old.values)
-        delivery.columns = tuple(name for name in delivery.columns if not is_hidden(name))
+        brought = (name for name in intake.target.layout.values if name in self._old.values)
+        delivery.columns = tuple(name for name in brought if not is_hidden(name))
         accepted = replace(intake.accepted, rejected_keys=None)
         if not table.key:
             return compared(inputs, self.step, arrival, intake, intake.drafted(), self.outcome)
@@ -155,17 +153,18 @@ class _Adoption(Attempt):
 
     def _state(self, load: Load) -> State:
         state = super()._state(load)
-        read = {name: type_ for name, type_ in self._old.values.items() if name not in self.table.before_lookups}
-        read = {
-            name: state.layout.columns[name] for name in read if name in state.layout.values and not is_hidden(name)
-        }
-        inputs = state.inputs | {name: self._had(name) for name in self.inputs.stepped if self.table.kind == "history"}
+        given = (name for name in self._old.values if name not in self.table.before_lookups and not is_hidden(name))
+        read = {name: state.layout.columns[name] for name in given if name in state.layout.values}
+        inputs = dict(state.inputs)
+        if self.table.kind == "history":
+            inputs |= {name: self._had(name) for name in self.inputs.stepped}
         return replace(state, read_columns=read, inputs=inputs, stale=self.table.follows_query, is_adoption=True)
 
     def _had(self, name: str) -> int:
         """The last revision of an input that the old history can have seen. It has yet to see those of later dates."""
-        revisions = self.run.ledger.revisions[name]
-        later = next(
-            (n for n, each in enumerate(revisions) if each.dates and each.dates[0] > self._delivery.speaks_at), None
-        )
-        return revisions[-1].load if later is None else revisions[later - 1].load if later else 0
+        had = 0
+        for revision in self.run.ledger.revisions[name]:
+            if revision.dates and revision.dates[0] > self._delivery.speaks_at:
+                break
+            had = revision.load
+        return had

@@ -135,10 +135,8 @@ def _mapped(inputs: Inputs, name: str, mapped: Mapping[str, str], wanted: Column
     aliases = {snake_case(alias): each for each, pin in table.columns.items() for alias in pin.aliases}
     aliases |= {theirs: ours for ours, theirs in _DBT_PERIOD.items() if table.kind == "history"}
     mapped = {snake_case(new): written.strip() for new, written in mapped.items()}
-    found, taken = (
-        _Columns(engine, name),
-        {snake_case(each) for each in mapped.values() if each.lower() in spelled or each in stored},
-    )
+    found = _Columns(engine, name)
+    taken = {snake_case(each) for each in mapped.values() if each.lower() in spelled or each in stored}
     for each, source in spelled.items():
         new = aliases.get(each, each)
         if each not in (*taken, *mapped) and new not in mapped:
@@ -156,7 +154,7 @@ def _mapped(inputs: Inputs, name: str, mapped: Mapping[str, str], wanted: Column
         raise ProjectError(
             f"--map {unknown}=...: {table.name} has no column {unknown}. {nearest(unknown, wanted or ())}"
         )
-    _with_version(table, found)
+    _add_version(table, found)
     for each in (*table.key, *table.version, *((VALID_FROM, VALID_TO) if table.kind == "history" else ())):
         if each not in found.sql and each not in table.computed and each != SINCE:
             raise ProjectError(
@@ -179,7 +177,7 @@ def _expression(inputs: Inputs, name: str, new: str, written: str, known: Mappin
     return sql, type_
 
 
-def _with_version(table: Table, found: _Columns) -> None:
+def _add_version(table: Table, found: _Columns) -> None:
     """A history that did not keep its source's time has one that is as good."""
     first = next((each for each in table.version if each != SINCE), None)
     stand_in = next((each for each in (_DBT_UPDATED_AT, VALID_FROM) if each in found.sql), None)
@@ -209,7 +207,8 @@ def _number(table: Table, found: _Columns) -> str:
     if not table.surrogate or table.surrogate not in found.sql:
         return found.engine.cast("NULL", BIGINT)
     type_ = found.types[table.surrogate]
-    if (digits(type_) or (0, 1))[1]:
+    size = digits(type_)
+    if size is None or size[1]:
         raise ProjectError(
             f"{table.place('surrogate')}: a surrogate is a whole number, and {found.name} has {table.surrogate} as "
             f"{type_.lower()}. Convert it with an expression in --map, or number the rows anew with "

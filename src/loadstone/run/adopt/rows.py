@@ -102,7 +102,14 @@ class Versions:
         findings = [*self._of_periods(), *self._of_merged(engine, lost)]
         if not table.surrogate:
             return replace(draft, new=str(shown), one_per_key=table.kind != "history"), findings
+        numbered, of_numbers = self._numbered(engine, draft, str(shown), list(columns), table.surrogate)
+        return numbered, [*findings, *of_numbers]
 
+    def _numbered(
+        self, engine: Engine, draft: Draft, shown: str, columns: list[str], surrogate: str
+    ) -> tuple[Draft, list[Finding]]:
+        """The first row with each old number keeps it, and the others get new ones."""
+        target, table, old, findings = self.intake.target, self.table, self.old, []
         order = listed(name for name in (AT, *table.key) if name in columns)
         place = engine.row_number(f"PARTITION BY {NUMBER}", order)
         ranked = f"(SELECT *, {NUMBER} IS NOT NULL AND {place} = 1 AS _load_keeps FROM {shown})"
@@ -110,13 +117,13 @@ class Versions:
         last, count = max(old.last_number, target.last_surrogate), engine.count(renumbered)
         if count and old.has_numbers:
             message = (
-                f"{old.name} has {plural(count, 'row')} whose {table.surrogate} is empty, or is an earlier row's too. "
+                f"{old.name} has {plural(count, 'row')} whose {surrogate} is empty, or is an earlier row's too. "
                 f"Such a row gets a new one.\n{self._some(engine, renumbered)}"
             )
             findings.append(Finding("surrogates", message))
         fresh = engine.cast(f"{last} + {engine.row_number('PARTITION BY _load_keeps', order)}", BIGINT)
         number = f"CASE WHEN _load_keeps THEN {NUMBER} ELSE {fresh} END"
-        new = f"(SELECT {named(carried(columns) | {table.surrogate: number})} FROM {ranked} AS r)"
+        new = f"(SELECT {named(carried(columns) | {surrogate: number})} FROM {ranked} AS r)"
         return replace(draft, new=new, numbered_to=last + count), findings
 
     @property

@@ -85,14 +85,10 @@ class _Erasure:
             f"""SELECT {literal(table.name)} AS table_name, {outcome.load} AS load_id,
             {digest(salt, sign.columns)} AS digest FROM {engine.to_edge(sign.values, sign.columns)} AS k"""
         )
-        writes = (
-            []
-            if schema.ERASED in self.run.ledger.present
-            else [Write("create", schema.ERASED, [schema.ERASED_COLUMNS])]
-        )
-        engine.carry_out(
-            [*writes, Write("apply", schema.ERASED, [schema.ERASED_COLUMNS, engine.from_edge(str(digests))])]
-        )
+        writes = [Write("apply", schema.ERASED, [schema.ERASED_COLUMNS, engine.from_edge(str(digests))])]
+        if schema.ERASED not in self.run.ledger.present:
+            writes.insert(0, Write("create", schema.ERASED, [schema.ERASED_COLUMNS]))
+        engine.carry_out(writes)
         outcome.message = f"{table.name} loses {plural(digests.rows, 'key')} for good, by {', '.join(key)}."
         return erased | {salt: key}
 
@@ -119,10 +115,7 @@ class _Erasure:
             outcome.message = f"{outcome.message} {name} loses {plural(rejects, 'reject')}.".strip()
         if not table.is_derived and (columns := _untold(trails)):
             outcome.warnings.append(f"Its earlier rows may still have erased values in {columns}.")
-        # A replay finds the rows of a repair in the journal, without its condition.
-        restamp(engine, name, repairs := [replace(d, repair="") for d in ledger.deliveries[name] if d.repair])
-        hushed = {delivery.id: delivery for delivery in repairs}
-        ledger.deliveries[name] = [hushed.get(delivery.id, delivery) for delivery in ledger.deliveries[name]]
+        self._hush_repairs(name)
 
         state = replace(state, rows=engine.count(qualified(name)))
         state = replace(state, erased=erased, dropped_rows=True) if erased else replace(state, stale=True)
@@ -133,6 +126,13 @@ class _Erasure:
         commit.publish(Revision(outcome.load or 0, changed=max(outcome.deleted + outcome.updated, 1)), state)
         return outcome
 
+    def _hush_repairs(self, name: str) -> None:
+        """A repair's condition may quote erased values. A replay finds its rows in the journal, without that."""
+        deliveries = self.run.ledger.deliveries
+        hushed = {each.id: replace(each, repair="") for each in deliveries[name] if each.repair}
+        restamp(self.run.engine, name, list(hushed.values()))
+        deliveries[name] = [hushed.get(each.id, each) for each in deliveries[name]]
+
     def _follow(self, stores: Stores, trail: Trail, outcome: Outcome) -> Trail:
         """Scrub a trail's rows. Gives it with the further signs by which readers may know them."""
         engine, table, found = self.run.engine, stores.table, []
@@ -141,8 +141,10 @@ class _Erasure:
         for sign in trail.signs:
             rows, count = stores.scrub(sign, None if trail.takes_rows else trail.columns)
             found.append(f"SELECT * FROM {rows} AS r")
-            outcome.deleted += count * trail.takes_rows
-            outcome.updated += count * (not trail.takes_rows)
+            if trail.takes_rows:
+                outcome.deleted += count
+            else:
+                outcome.updated += count
             if since := max(stores.lacking(sign.columns), default=0):
                 rebuilt = min(start for start in stores.journals.values() if start > since)
                 self._horizons[table.name] = max(rebuilt, self._horizons.get(table.name) or 0)
@@ -156,12 +158,16 @@ class _Erasure:
             return Sign({name: stores.types[name] for name in names}, str(values), nullable)
 
         key = list(table.key)
-        is_by_key = any(sign.columns.keys() <= set(key) and not trail.signs[1:] for sign in trail.signs)
+        is_by_key = len(trail.signs) == 1 and trail.signs[0].columns.keys() <= set(key)
         if trail.takes_rows and table.keeps_observations and not is_by_key:
             # A mark of absence has only the key, and a beaten row must not show in the place of an erased one.
             stores.scrub(sign_of(key, f"NOT {engine.among(key, 'r', qualified(table.name), table.nullable_key)}"), None)
-        own = [names for names in (key * (not is_by_key), [table.surrogate] if table.surrogate else []) if names]
-        return replace(trail, signs=[*trail.signs, *map(sign_of, own)], rows=rows)
+        signs = list(trail.signs)
+        if key and not is_by_key:
+            signs.append(sign_of(key))
+        if table.surrogate:
+            signs.append(sign_of([table.surrogate]))
+        return replace(trail, signs=signs, rows=rows)
 
     def _preview(self, stores: Stores, rows: str) -> Preview:
         names = list(stores.layout.visible)
@@ -177,7 +183,8 @@ class _Erasure:
                 yield f"Out of reach: {name} may have taken the rows, by a declaration that the project no longer has."
                 continue
             table = run.project.tables[name]
-            if (old := [revision for revision in ledger.revisions[name] if revision.load <= horizon])[1:]:
+            old = [revision for revision in ledger.revisions[name] if revision.load <= horizon]
+            if len(old) > 1:
                 forget(run.engine, ledger, table, old)
                 self.written |= {*schema.journals(name, ledger.present), schema.aside_journal(name)}
                 yield f"The past of {name} now starts at load {horizon}, as the rows could not be told before that."

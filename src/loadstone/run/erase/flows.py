@@ -10,7 +10,6 @@ from sqlglot.optimizer.qualify import qualify
 from sqlglot.optimizer.scope import Scope, build_scope
 
 from loadstone.sql.query import Query
-from loadstone.sql.text import quote
 
 _TALLIES = (exp.Count, exp.CountIf, exp.ApproxDistinct, exp.Sum, exp.Avg, exp.Stddev, exp.Variance)
 _RANKS = (exp.RowNumber, exp.Rank, exp.DenseRank, exp.Ntile, exp.PercentRank, exp.CumeDist)
@@ -51,8 +50,7 @@ def flows(
     query: Query, known: Mapping[str, Collection[str]], of: Callable[[str], list[Flow]]
 ) -> tuple[list[str], list[Flow]]:
     """The names of the result's columns, and the flows into them. `of` gives those into each table that it reads."""
-    flat = {f"_table_{number}": name for number, name in enumerate(query.tables)}
-    tree = Query(query.rewritten({name: quote(alias) for alias, name in flat.items()}, None), query.dialect).tree
+    tree, flat = query.flattened()
     if tree is None or tree.find(exp.Columns, exp.Pivot, exp.TableColumn):
         raise Unfollowable
     schema: dict[str, object] = {alias: dict.fromkeys(known[name], "unknown") for alias, name in flat.items()}
@@ -165,11 +163,15 @@ def _through(select: exp.Select, alias: str, flow: Flow) -> Flow:
             result.tags[name] = value.this
         elif isinstance(value, exp.Column) and value.table == alias and value.name in flow.tags:
             result.tags[name] = flow.tags[value.name]
-    is_optional = any(
-        join.side in (("LEFT", "FULL") if n == place else ("RIGHT", "FULL") if n > place else ())
-        for n, join in enumerate(joins, 1)
-    )
-    return replace(result, is_optional=flow.is_optional or is_optional, partitions=tuple(partitions))
+    is_optional = flow.is_optional or any(_may_leave_out(join, n, place) for n, join in enumerate(joins, 1))
+    return replace(result, is_optional=is_optional, partitions=tuple(partitions))
+
+
+def _may_leave_out(join: exp.Join, join_place: int, source_place: int) -> bool:
+    """Whether a join can give rows that have nothing of one source."""
+    if join_place == source_place:
+        return join.side in ("LEFT", "FULL")
+    return join_place > source_place and join.side in ("RIGHT", "FULL")
 
 
 def _copies(select: exp.Select, alias: str, place: int, flow: Flow) -> dict[_Place, str]:
@@ -179,7 +181,8 @@ def _copies(select: exp.Select, alias: str, place: int, flow: Flow) -> dict[_Pla
     for n, join in enumerate(select.args.get("joins") or [], 1):
         # An outer join's condition holds only where its optional side is there.
         is_sure = not join.side or (join.side == "LEFT" and n == place) or (join.side == "RIGHT" and n > place)
-        conditions += [join.args["on"]] if is_sure and join.args.get("on") else []
+        if is_sure and join.args.get("on"):
+            conditions.append(join.args["on"])
     pairs = [pair for condition in conditions for pair in _equalities(condition)]
     for _ in pairs:
         copies = {theirs: copies[ours] for ours, theirs in pairs if ours in copies} | copies

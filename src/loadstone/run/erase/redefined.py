@@ -36,7 +36,8 @@ def horizons(run: Run, root: str, mended: Collection[str]) -> dict[str, int | No
         since = max(settled[each] for each in closure([name], lambda each: has_read[each] & settled.keys()))
         first = next((each.load for each in ledger.revisions[name] if each.position >= since), None)
         if name in mended:
-            found |= {name: first or ledger.revision(name)} if since else {}
+            if since:
+                found[name] = first or ledger.revision(name)
         else:
             is_clear = name in run.project.tables and ledger.states[name].inputs.keys().isdisjoint(mended)
             found[name] = first if is_clear and since else None

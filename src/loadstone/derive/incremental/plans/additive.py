@@ -25,7 +25,7 @@ class AdditivePlan(Plan):
         self._tallies = {name: each.tally for name, each in formulas.items() if each.tally and _is_exact(outputs[name])}
         self._labels = [name for name, each in formulas.items() if each.plain]
         tells_groups_apart = set(root.groups) <= set(formulas.values())
-        only_groups = root.by == root.groups and len(root.clauses) == bool(root.groups)
+        only_groups = root.by == root.groups and len(root.clauses) == (1 if root.groups else 0)
         only_tallies = self._tallies and len(self._tallies) + len(self._labels) == len(outputs)
         if not (tells_groups_apart and only_groups and only_tallies) or root.unsteady:
             raise Unsupported
@@ -87,7 +87,8 @@ class AdditivePlan(Plan):
         source = union_all(select(needs & child.own, rows) for rows in gains)
         rows = replace(at, pinned={child: source}).rows(self._root, self._root.own)
         signed = {name: str(column) for name, column in self._named.items()}
-        signed |= {name: f"{'-' * at.past}{self._signed(at, name, signed[name])}" for name in self._tallies}
+        sign = "-" if at.past else ""
+        signed |= {name: f"{sign}{self._signed(at, name, signed[name])}" for name in self._tallies}
         return f"SELECT {named(signed)}, {_LOST if at.past else _GAINED} AS {_SIDE} FROM {rows} AS _side"
 
     def _signed(self, at: Moment, name: str, tally: str) -> str:

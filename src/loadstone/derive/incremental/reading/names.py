@@ -48,10 +48,12 @@ class Scope:
         """What a dotted name starts with, and how many parts that takes. The rest are fields of a struct."""
         name = path[0]
         if found := self._from_sources(path):
-            if not (found[1] == 1 < len(path) and self.outer and self.outer._has_table(name)):
+            formula, length = found
+            has_fields = length == 1 and len(path) > 1
+            if not (has_fields and self.outer and self.outer._has_table(name)):
                 return found
             # The name is both a column's here and a table's outside. Only some types have fields.
-            if (column := found[0].column) and column.type and not any(kind in column.type for kind in _WITH_FIELDS):
+            if (column := formula.column) and column.type and not any(kind in column.type for kind in _WITH_FIELDS):
                 return self.outer._resolve_for_subquery(path)
             raise Unsupported(f"{name} is both a column and a table")
         if name in self.aliases:

@@ -55,7 +55,8 @@ class Product(Node):
 
     @property
     def linear(self) -> bool:
-        return [node in self.children for node in self.below if node.changed] == [True]
+        changed = [node for node in self.below if node.changed]
+        return len(changed) == 1 and changed[0] in self.children
 
     def formulas(self, wanted: ColumnSet) -> Sequence[Formula]:
         return [*self.conditions, *(Formula.of(each) for each in self.watched if isinstance(each, Subquery))]

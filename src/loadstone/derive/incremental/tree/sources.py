@@ -44,7 +44,7 @@ class Scan(Node):
         self.costly = table.size >= node.LARGE_TABLE
 
     def rows(self, at: Moment, wanted: ColumnSet, keys: Keys | None) -> str:
-        source = (at.past and self.table.before) or self.table.rows
+        source = self.table.before if at.past and self.table.before else self.table.rows
         rows = f"({self._select(with_terms(wanted, keys), source)})"
         if self.costly and keys and (ranges := time_ranges(at, keys)):
             rows = f"(SELECT * FROM {rows} AS _rows WHERE {ranges})"

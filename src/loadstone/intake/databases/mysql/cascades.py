@@ -17,7 +17,8 @@ def cascades(server: Server, relation: Relation) -> set[tuple[Relation, str]]:
     for child in children:
         for parent, change in _references(server, child):
             found.add((parent, change))
-            children += [] if parent in children else [parent]
+            if parent not in children:
+                children.append(parent)
     return found
 
 

@@ -102,7 +102,8 @@ class BinlogStream(Stream):
                 if (changed, _ROWS[type(event)]) in self._cascades:
                     spool.gap = f"the log lacks what its foreign keys did when {changed} changed"
                 try:
-                    if changed == relation and described != (described := event.table_id):
+                    if changed == relation and described != event.table_id:
+                        described = event.table_id
                         decoders = [decoder(each, definitions.get(each.name, Definition())) for each in event.columns]
                         spool.describe([each.name for each in event.columns])
                     if changed == relation:
