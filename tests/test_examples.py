@@ -1,4 +1,5 @@
 import csv
+import re
 import shutil
 import subprocess
 import sys
@@ -234,3 +235,18 @@ def test_the_newest_forecast_wins_whatever_is_fetched_again(project, forecast_ap
     stored = project.rows("select city, day, made, celsius from ods.forecast")
     assert stored == sorted((*key, *values) for key, values in newest.items())
     assert project.rows("select sum(days) from dm.weeks") == [(32,)]
+
+
+@pytest.mark.only("duckdb", "postgres")
+def test_wide_dimension_counts_new_changed_and_closed_keys(project):
+    copy_example("wide-dimension", project)
+    subprocess.run([sys.executable, project.root / "make_data.py"], check=True)
+    for day in ("2026-03-01", "2026-03-02", "2026-03-03"):
+        project.run(at=day)
+    versions, counts = re.findall(r'loadstone query "([^"]+)"', (project.root / "README.md").read_text())
+    assert project.rows(counts) == [(1, 10000, 0, 0), (2, 20, 100, 10), (3, 20, 100, 10)]
+    assert project.rows(versions) == [
+        ("Customer 99/0", "2026-03-01", "2026-03-02"),
+        ("Customer 99/1", "2026-03-02", None),
+    ]
+    assert len(project.columns("dds.customers")) == 50 + len(["valid_from", "valid_to", "is_current"])

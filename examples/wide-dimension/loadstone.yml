@@ -1,0 +1,1 @@
+memory: 1GiB  # for embedded DuckDB; larger work spills to disk
