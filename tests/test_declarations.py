@@ -1,5 +1,6 @@
 import pytest
 
+import loadstone
 from loadstone import ProjectError
 
 CSV = {"t.csv": "id,amount,v\n1,5,007\n"}
@@ -67,6 +68,8 @@ CSV = {"t.csv": "id,amount,v\n1,5,007\n"}
         ("a/t.sql", "select id, amount as id from a.u", "two columns called id"),
         ("a/t.sql", "select *\nfrom a.t", "t.sql:2: a cycle: a.t, which reads a.t"),
         ("a/t.sql", "select 1; select 2", "cannot read this SQL"),
+        ("a/t.sql", "select * from {{ ref('u') }}", "There is no templating"),
+        ("a/t.yml", "from: t.csv\nunique_key: id", "unknown key unique_key. Did you mean key?"),
     ],
 )
 @pytest.mark.only("duckdb")
@@ -157,3 +160,10 @@ def test_a_table_that_is_read_another_way_keeps_its_guards(project):
     assert "lacks v" in project.run({"t.csv": "id,n\n1,1\n2,2\n"}, exit_code=1)["a.t"].message
     project.run({"t.csv": "id,n,v\n1,5,a\n2,oops,b\n"})
     assert project.rows("select id, n from a.t") == [(1, 5), (2, 2)]
+
+
+def test_a_folder_inside_a_project_names_the_project(tmp_path):
+    loadstone.init(tmp_path)
+    with pytest.raises(loadstone.ProjectError) as raised:
+        loadstone.open(tmp_path / "tables").status()
+    assert f"but {tmp_path.resolve()} has" in str(raised.value)

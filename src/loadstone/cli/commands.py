@@ -87,7 +87,7 @@ def verb(command: Command) -> click.Command:
             code = _report(error, options["as_json"])
         sys.exit(code)
 
-    return main.command()(guarded)
+    return main.command(short_help=command.__doc__)(guarded)
 
 
 def _report(error: Exception, as_json: bool) -> int:

@@ -220,7 +220,9 @@ def rows(names: Sequence[str], found: Iterable[Sequence[Any]]) -> None:
 def created(files: list[str]) -> None:
     for file in files:
         say(f"Wrote {file}")
-    say("Declare tables under tables/SCHEMA/, then `loadstone plan` and `loadstone run`.")
+    has_drafts = any(Path(file).parent.parent.name == "tables" for file in files)
+    first = "Look over what was drafted" if has_drafts else "Declare tables under tables/SCHEMA/"
+    say(f"{first}, then `loadstone plan` and `loadstone run`.")
 
 
 def act(title: str, story: str, result: RunResult, sql: str, found: list[dict[str, Any]]) -> None:

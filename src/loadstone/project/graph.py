@@ -120,10 +120,13 @@ class Project:
         if table.query is not None:
             query = self.outline(table.query)
             if query.error and "depends_on" not in table.model_fields_set:
-                raise ProjectError(
-                    f"{table.file}:{query.error[0]}: cannot read this SQL: {query.error[1].rstrip('.')}. "
-                    "If the warehouse can, list the tables that it reads under `depends_on`."
+                line, cause = query.error
+                way_out = (
+                    "There is no templating: name each table as schema.table, and leave out incremental filters."
+                    if "{{" in table.query or "{%" in table.query
+                    else "Mend it or, if the warehouse can run it, list the tables that it reads under `depends_on`."
                 )
+                raise ProjectError(f"{table.file}:{line}: cannot read this SQL: {cause.rstrip('.')}. {way_out}")
             reads |= {name: f"{table.file}:{line}" for name, line in query.tables.items()}
         reads |= {lookup.table: table.place("lookups", name, "table") for name, lookup in table.lookups.items()}
         for index, check in enumerate(table.checks):

@@ -83,6 +83,8 @@ class Settings(Declared):
     def read(cls, root: Path, env: str | None = None, warehouse: str | None = None) -> "Settings":
         """What is asked for by an argument outranks what a variable asks for, which outranks the file."""
         if not (root / FILE).is_file():
+            if above := next((folder for folder in root.resolve().parents if (folder / FILE).is_file()), None):
+                raise ProjectError(f"{root} has no {FILE}, but {above} has. Go there, or give it as --project.")
             raise ProjectError(f"{root} has no {FILE}. Give --project DIR, or start a project with `loadstone init`.")
         base = parse(read_text(root, FILE), FILE)
         known = validate(base, cls).environments or {}

@@ -12,6 +12,15 @@ from loadstone.model.written import Written
 Model = TypeVar("Model", bound=BaseModel)
 
 _MOST_TOLD = 20
+_FROM_OTHER_TOOLS = {
+    "unique_key": "key",
+    "primary_key": "key",
+    "materialized": "kind",
+    "updated_at": "version",
+    "source": "from",
+    "tests": "checks",
+    "data_tests": "checks",
+}
 _EXPECTED = {
     "dict_type": "a mapping, such as {name: value}",
     "model_type": "a mapping, such as {name: value}",
@@ -48,7 +57,9 @@ def _explain(detail: ErrorDetails, model: type[BaseModel]) -> str:
         # What looks like a key may be the second half of a password.
         return "a key has no value here, or a comma splits a value. Put quotes around URLs and passwords."
     if detail["type"] == "extra_forbidden":
-        return f"unknown key {name}. {nearest(path[-1], _keys_beside(model, path))}"
+        valid = _keys_beside(model, path)
+        meant = _FROM_OTHER_TOOLS.get(path[-1], "")
+        return f"unknown key {name}. {nearest(meant if meant in valid else path[-1], valid)}"
     if detail["type"] == "missing":
         return f"{name} is missing."
     if detail["type"] == "literal_error":
