@@ -93,6 +93,15 @@ def test_an_empty_first_file_makes_an_empty_table(project):
     assert project.rows("select id, v from dds.t") == [(1, "a")]
 
 
+def test_an_empty_first_file_with_no_key_loses_nothing(project):
+    project.write({"tables/ods/t.yml": "from: t.csv", "tables/ods/log.yml": "{from: 'in/*.csv', kind: append}"})
+    result = project.run({"t.csv": "", "in/1.csv": ""}, exit_code=1)
+    assert "t.csv gives the table no columns" in result["ods.t"].message
+    assert result["ods.log"].status == "published"
+    project.run({"t.csv": "id\n1\n", "in/2.csv": "id\n2\n"})
+    assert project.rows("select id from ods.t union all select id from ods.log") == [(1,), (2,)]
+
+
 def test_a_table_with_no_delivery_waits_and_a_missing_file_fails(project):
     project.write({"tables/ods/t.yml": "{from: 'in/*.csv', key: id}", "tables/dm/n.sql": "select id from ods.t"})
     assert [load.status for load in project.run().loads] == ["waiting", "waiting"]

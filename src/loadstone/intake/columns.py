@@ -62,6 +62,8 @@ def values(table: Table, arriving: Columns, pinned: Columns, before: State | Non
             )
         kept[name] = wider
     merged = old | kept
+    if not merged and table.kind == "table":
+        raise Unreadable(delivery.id, f"{delivery.name} gives the table no columns. Send it again with its header.")
     for position, name in enumerate(table.version):
         type_, must_be_time = merged[name], position == 0 and table.kind == "history"
         if (type_ == TEXT and name not in pinned) or (must_be_time and type_ != UNTYPED and not is_time(type_)):
