@@ -106,3 +106,20 @@ def test_help_waits_for_no_heavy_library():
     script = "import sys, loadstone.cli; print(*sys.modules)"
     imported = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert {"duckdb", "sqlglot", "pydantic", "rich", "yaml"} & set(imported) == set()
+
+
+@pytest.mark.only("duckdb")
+def test_a_draft_of_files_that_need_a_setting_has_a_place_for_it(project):
+    project.write({"sales/a.csv": "id,day\n1,03/04/2026\n"})
+    assert project.command("init", "--from", str(project.root / "sales/*.csv")).exit_code == 0
+    draft = project.root / "tables/ods/sales.yml"
+    assert "date_format" in project.run(exit_code=1)["ods.sales"].message
+    draft.write_text(draft.read_text().replace("from:\n", "from:\n  date_format: '%d/%m/%Y'\n"))
+    project.run()
+    assert project.rows("select id, day from ods.sales") == [(1, "2026-04-03")]
+
+
+@pytest.mark.only("duckdb")
+def test_names_without_brackets_are_not_taken_for_one(project):
+    project.write({"tables/ods/t.yml": "from: t.csv\nkey: a, b\n"})
+    assert "[a, b]" in project.command("run").output

@@ -24,6 +24,7 @@ from loadstone.model.types import (
     BOOLEAN,
     DATE,
     DOUBLE,
+    FLOATS,
     INSTANT,
     INTEGER,
     NATIVE,
@@ -160,9 +161,7 @@ class BigQuery(Remote):
 
     def partition(self, columns: Columns) -> str:
         """A window cannot be partitioned by floats."""
-        terms = (
-            self._json(quote(name)) if type_ in (DOUBLE, "FLOAT") else quote(name) for name, type_ in columns.items()
-        )
+        terms = (self._json(quote(name)) if type_ in FLOATS else quote(name) for name, type_ in columns.items())
         return f"PARTITION BY {', '.join(terms)}" if columns else ""
 
     def renamed(self, relation: str, names: Sequence[str]) -> str:

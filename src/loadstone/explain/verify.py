@@ -7,7 +7,7 @@ from typing import Any
 from loadstone.engines.base import Engine
 from loadstone.model.hidden import LOAD_ID, MARK, PERIOD, Mark, is_hidden
 from loadstone.model.table import Table
-from loadstone.model.types import DOUBLE, TEXT, Columns
+from loadstone.model.types import DOUBLE, FLOATS, TEXT, Columns
 from loadstone.run import load
 from loadstone.run.arrive import afresh
 from loadstone.run.context import Run
@@ -30,7 +30,6 @@ from loadstone.store.target import Target
 
 _EXAMPLES = 10
 _THERE = {True: "there", False: "missing"}
-_FLOATS = (DOUBLE, "FLOAT")
 
 
 @dataclass
@@ -131,7 +130,7 @@ def _by_key(target: Target, stored: str, fresh: str, columns: Columns) -> Verifi
 def _by_value(target: Target, stored: str, fresh: str, columns: Columns) -> Verification:
     """Rows are paired by their exact columns and then in order of their floats, which need only be close."""
     engine = target.engine
-    exact = [name for name, type_ in columns.items() if type_ not in _FLOATS and not is_hidden(name)]
+    exact = [name for name, type_ in columns.items() if type_ not in FLOATS and not is_hidden(name)]
     floats = [name for name in columns if name not in exact]
     copy = engine.row_number(engine.partition({name: columns[name] for name in exact}), listed(floats))
     sides = [f"(SELECT {listed(columns)}, {copy} AS _load_copy FROM {rows} AS r)" for rows in (stored, fresh)]
@@ -161,7 +160,7 @@ def _texts(engine: Engine, rows: str, names: list[str]) -> list[tuple[Any, ...]]
 def _alike(stored: str, fresh: str, type_: str) -> str:
     """A sum of floats depends on the order of its terms, and so differs in its last digits from one run to the next."""
     alike = f"{stored} IS NOT DISTINCT FROM {fresh}"
-    if type_ in _FLOATS:
+    if type_ in FLOATS:
         alike += " OR " + is_true(f"abs({stored} - {fresh}) <= 1e-9 * least(abs({stored}), abs({fresh}))")
     return f"({alike})"
 

@@ -8,7 +8,7 @@ from loadstone.intake.shape import Rows
 from loadstone.model.hidden import FILTERED
 from loadstone.model.source import Files
 from loadstone.model.table import Table
-from loadstone.model.types import DOUBLE, INSTANT, TEXT, Columns, digits, is_time
+from loadstone.model.types import FLOATS, INSTANT, TEXT, Columns, digits, is_time
 from loadstone.sql.text import any_of, carried, is_true, listed, literal, named, qualified, quote
 from loadstone.store import schema
 from loadstone.store.ledger import State
@@ -24,7 +24,7 @@ def digest(salt: str, key: Columns) -> str:
 def _spelled(value: str, type_: str) -> str:
     """The same text for a value in each type that its column can widen to: 7, 7.00 and '7'; a date and its midnight."""
     text = f"CAST({value} AS {TEXT})"
-    if digits(type_) or type_ in (DOUBLE, "FLOAT", "numeric"):
+    if digits(type_) or type_ in (*FLOATS, "numeric"):
         return rf"regexp_replace({text}, '\.0*$|(\.\d*[1-9])0+$', '\1')"
     if type_ == INSTANT:
         day = f"CAST({value} AS DATE)"

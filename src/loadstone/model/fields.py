@@ -83,6 +83,12 @@ def listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
+def _one_or_a_list(value: Any) -> Any:
+    if isinstance(value, Unquoted) and "," in value:
+        raise ValueError(f"put brackets around several names, as in [{value}], or quotes around one that has a comma")
+    return value
+
+
 def paired(value: Any) -> Any:
     return {name: name for name in listed(value)} if isinstance(value, str | list | tuple) else value
 
@@ -123,7 +129,7 @@ def instant(moment: date | datetime, zone: ZoneInfo) -> datetime:
 
 
 Name = Annotated[str, AfterValidator(snake_case)]
-Names = Annotated[tuple[Name, ...], BeforeValidator(listed)]
+Names = Annotated[tuple[Name, ...], BeforeValidator(listed), BeforeValidator(_one_or_a_list)]
 Pairs = Annotated[dict[Name, Name], BeforeValidator(paired)]
 Texts = Annotated[tuple[str, ...], BeforeValidator(listed)]
 TableName = Annotated[str, AfterValidator(str.lower)]

@@ -12,6 +12,7 @@ DATE = "DATE"
 TIME = "TIME"
 TIMESTAMP = "TIMESTAMP"
 INSTANT = "TIMESTAMP WITH TIME ZONE"
+FLOATS = ("FLOAT", DOUBLE)
 UNTYPED = '"NULL"'
 """The type of a column that has held only NULLs so far."""
 NATIVE = "native "
@@ -36,7 +37,7 @@ _WIDER_LAST = (
     (DATE, "TIMESTAMP_S", "TIMESTAMP_MS", TIMESTAMP, "TIMESTAMP_NS"),
     (DATE, INSTANT, "TIMESTAMPTZ_NS"),
     (TIME, "TIME_NS"),
-    ("FLOAT", DOUBLE),
+    FLOATS,
 )
 
 

@@ -107,7 +107,7 @@ def _failed(run: Run, table: Table, failures: Failures) -> Outcome:
 
 def _conclude(run: Run, table: Table, todo: Agenda, verdict: Verdict, has_outcome: bool) -> list[Outcome]:
     if table.name not in run.ledger.states:
-        why = "no new file matches `from`" if table.files else "the only one so far was discarded"
+        why = f"no new file matches {table.files.files}" if table.files else "the only one so far was discarded"
         if todo.arrivals.early or table.by_interval:
             why = f"{todo.arrivals.early[0]} is dated after this run" if table.files else "no interval is due"
         return [Outcome(table.name, "waiting", message=f"{table.name} waits for its first delivery: {why}.")]

@@ -5,12 +5,15 @@ import re
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 from loadstone.engines.duckdb import DuckDB
+from loadstone.intake.patterns import list_files
 from loadstone.intake.reading import read
 from loadstone.intake.storage import Storage
-from loadstone.model.errors import ProjectError
+from loadstone.model.errors import ProjectError, Unreadable
 from loadstone.model.hidden import PROBLEM
+from loadstone.model.printable import printable
 from loadstone.model.source import S3, Delivery
 from loadstone.model.types import INSTANT, INTEGER_DIGITS, TEXT, UNTYPED, Columns, snake_case
 from loadstone.project import declare
@@ -57,12 +60,18 @@ def _draft(root: Path, given: str) -> tuple[str, str]:
     if dates := list(_DATE.finditer(pattern)):
         pattern = pattern.replace(dates[-1][0], "{date}")
     words = (
-        snake_case(_DATE.sub("", part)).strip("_")
+        snake_case(_DATE.sub("", part).replace("{date}", "")).strip("_")
         for part in (source.name.split(".")[0], source.absolute().parent.name)
     )
     name = next(filter(None, words), "data")
-    columns, key = _survey(f"ods.{name}", given)
-    lines = [f"from: {scalar(pattern)}", "delivers: snapshots  # each delivery is the whole table; else say changes"]
+    lines = [f"from: {scalar(pattern)}"]
+    try:
+        columns, key = _survey(f"ods.{name}", given)
+    except Unreadable as error:
+        # The way out is a setting under `from`, so there has to be one to put it in.
+        columns, key = {}, None
+        lines = [*(f"# {line}" for line in printable(str(error)).splitlines()), "from:", f"  files: {scalar(pattern)}"]
+    lines += ["delivers: snapshots  # each delivery is the whole table; else say changes"]
     if key:
         lines += ["kind: table  # or history, to keep every version; or upsert, for changes"]
         lines += [f"key: {scalar(key)}  # unique in this file"]
@@ -75,10 +84,11 @@ def _draft(root: Path, given: str) -> tuple[str, str]:
 
 def _survey(name: str, source: str) -> tuple[Columns, str | None]:
     """A file's columns, and the likeliest key among those that are unique in it."""
-    table = declare(name, {"from": source}, DuckDB.dialect)
+    table = declare(name, {"from": source, "delivers": "snapshots"}, DuckDB.dialect)
     with ExitStack() as held:
         storage = held.enter_context(closing(Storage(Path.cwd())))
-        if not (files := [file for file in storage.place_of(source).as_they_are([source]) if file.name == source]):
+        files = [file for file in storage.place_of(source).as_they_are([source]) if file.name == source]
+        if not (files := files or [match.file for match in list_files(source, storage, ZoneInfo("UTC")).matches[-1:]]):
             raise ProjectError(
                 f"There is no file {source}. --from takes a CSV, JSON, JSON Lines, Parquet or xlsx file."
             )

@@ -200,9 +200,8 @@ class Ledger:
             self.deliveries[table].append(delivery)
 
     def _take_loads(self, rows: list[dict[str, Any]]) -> None:
-        fields = ["table_name", "status", "load_id", *schema.COUNTS, "strategy", "seconds", "message"]
         for row in rows:
-            outcome = Outcome(*(row[name] for name in fields))
+            outcome = Outcome(*(row[name] for name in schema.OUTCOME))
             outcome.warnings = json.loads(row["warnings"])
             self.last_loads[outcome.table] = outcome, row["started_at"]
             if row["hold"]:

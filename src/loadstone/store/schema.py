@@ -14,6 +14,8 @@ ERASED, ERASED_COLUMNS = f"{SCHEMA}.erased", {"table_name": TEXT, "load_id": BIG
 """The first erasure creates it."""
 COUNTS = ("read", "accepted", "repeats", "rejected", "filtered", "inserted", "updated", "deleted")
 
+OUTCOME = ("table_name", "status", "load_id", *COUNTS, "strategy", "seconds", "message")
+"""The columns of LOADS that are the first fields of an `Outcome`."""
 TABLES: dict[str, Columns] = {
     LOADS: {
         "load_id": BIGINT,

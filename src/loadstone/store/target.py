@@ -113,7 +113,8 @@ class Target:
 
     @property
     def observation_identity(self) -> list[str]:
-        return list(dict.fromkeys([*self.table.key, DELIVERY, *self.table.version, *[AT] * bool(self.adopted_past)]))
+        own_times = [AT] if self.adopted_past else []
+        return list(dict.fromkeys([*self.table.key, DELIVERY, *self.table.version, *own_times]))
 
     def is_after_all(self, time: datetime) -> bool:
         return all(delivery.time < time for delivery in self.deliveries)

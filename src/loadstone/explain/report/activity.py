@@ -35,7 +35,7 @@ def activity(run: Run) -> dict[str, Activity]:
 
 
 def _add_loads(run: Run, found: dict[str, Activity]) -> None:
-    fields = listed(["table_name", "status", "load_id", *schema.COUNTS, "strategy", "seconds", "message"])
+    fields = listed(schema.OUTCOME)
     for *values, warnings, started_at, age, total in run.engine.query(
         f"""SELECT {fields}, warnings, started_at, age, total FROM (
             SELECT *, row_number() OVER (PARTITION BY table_name ORDER BY load_id DESC) AS age,

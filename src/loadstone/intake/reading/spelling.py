@@ -6,12 +6,11 @@ DuckDB's casts round, truncate and take `0x10` for a number, so a pattern vouche
 
 import re
 
-from loadstone.model.types import BOOLEAN, DATE, DOUBLE, INSTANT, TIMESTAMP, digits
+from loadstone.model.types import BOOLEAN, DATE, DOUBLE, FLOATS, INSTANT, TIMESTAMP, digits
 from loadstone.sql.text import literal
 
 TIME = "TIME"
 JSON = "JSON"
-FLOATS = ("FLOAT", DOUBLE)
 CLOCKS = {
     TIMESTAMP: (TIMESTAMP, 6),
     INSTANT: (INSTANT, 6),

@@ -11,7 +11,7 @@ from loadstone.derive.incremental.tree.node import Keys, Moment, Node, TooMuch, 
 from loadstone.derive.incremental.tree.selects import Partitioned
 from loadstone.engines.base import Engine, Staged
 from loadstone.model.errors import StatementError
-from loadstone.model.types import DOUBLE, NATIVE, UNTYPED, Columns
+from loadstone.model.types import FLOATS, NATIVE, UNTYPED, Columns
 from loadstone.sql.text import listed, named, no_rows
 
 
@@ -136,9 +136,7 @@ class Plan:
 
 def _is_simple(type_: str) -> bool:
     return (
-        type_ not in (DOUBLE, "FLOAT", "JSON")
-        and not type_.endswith("]")
-        and not type_.startswith(("STRUCT", "MAP", NATIVE))
+        type_ not in (*FLOATS, "JSON") and not type_.endswith("]") and not type_.startswith(("STRUCT", "MAP", NATIVE))
     )
 
 
