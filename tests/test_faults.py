@@ -396,4 +396,5 @@ class TestByHand:
             else "insert into ods.t (id, v) values (3, 'typed')",
         )
         project.run({"in/2026-01-02.csv": "id,v\n1,b\n2,b\n3,b\n"})
-        assert project.rows("select id, v from ods.t where v <> 'edited'") == [(1, "b"), (2, "b"), (3, "b")]
+        current = "select id, v from ods.t" + (" where is_current" if "history" in kind else "")
+        assert project.rows(current) == [(1, "b"), (2, "b"), (3, "b")]

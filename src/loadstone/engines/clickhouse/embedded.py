@@ -49,6 +49,10 @@ class Embedded(ClickHouse):
     def _lock(self, held: ExitStack, on_wait: Callable[[], None]) -> None:
         """The lock on the folder is all that it takes."""
 
+    def _upload(self, file: Path, columns: Columns) -> str:
+        """The client would copy the file to one of its own, which a killed run would leave behind."""
+        return str(self.stage(f"SELECT * FROM {self._at_hand(file, columns)}"))
+
     def _at_hand(self, file: Path, columns: Columns) -> str:
         structure = ", ".join(f"{name} {self.type_name(type_)}" for name, type_ in columns.items())
         return f"file({literal(str(file))}, Parquet, {literal(structure)})"
