@@ -3,6 +3,7 @@
 import shutil
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from datetime import UTC, date, datetime, timedelta
 from datetime import time as time_of_day
@@ -12,6 +13,7 @@ from urllib.parse import urlsplit
 from uuid import UUID
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import trino
 from rigs.trino import splits_by_node
@@ -275,6 +277,20 @@ class TestTrino:
         files = {"tables/ods/t.yml": "{from: t.csv, columns: {v: text}}", "t.csv": "id,v\n1,\n2,\n"}
         project.run(files | {"tables/dm/a.sql": query})
         assert project.rows("select id from dm.a") == [(1,), (2,)]
+
+    def test_several_at_once_may_be_the_first_to_stage_a_file(self, project, monkeypatch):
+        pq.write_table(pa.table({"id": [7]}), file := project.root / "rows.parquet")
+
+        def stage(_):
+            with closing(engines.connect(project.url, project.root, "UTC", "1GiB", True, lambda: None)) as engine:
+                together.wait(timeout=30)
+                return engine.query(f"SELECT id FROM {engine._upload(file, {'id': 'BIGINT'})} AS t")
+
+        together = threading.Barrier(4)
+        with ThreadPoolExecutor(4) as pool:
+            for _ in range(5):
+                monkeypatch.setattr("loadstone.engines.trino.SCHEMA", f"unseen_{time.time_ns()}")
+                assert list(pool.map(stage, range(4))) == [[(7,)]] * 4
 
     def test_partitions_outlast_a_rebuilding_and_an_undo(self, project):
         project.run({**FIRST, "tables/dds/t.yml": HISTORY % ", partition_by: [v, year(valid_from)]"})

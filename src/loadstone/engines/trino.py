@@ -169,7 +169,9 @@ class Trino(Remote):
         try:
             self.query(statement)
         except StatementError:
-            self.query(f"CREATE SCHEMA IF NOT EXISTS {qualified(name.rpartition('.')[0])}")
+            # Hive refuses even this if a run of another warehouse is creating the schema too.
+            with suppress(StatementError):
+                self.query(f"CREATE SCHEMA IF NOT EXISTS {qualified(name.rpartition('.')[0])}")
             self.query(statement)
         zoned = {n: f"with_timezone({quote(n)}, 'UTC')" if t == INSTANT else quote(n) for n, t in columns.items()}
         return f"(SELECT {named(zoned)} FROM {qualified(name)})"
