@@ -2,10 +2,11 @@
 
 import argparse
 import json
+from functools import partial
 
 import duckdb
 import wide
-from harness import again, answer, by_hand, deliver, heading, report, run, saved, scratch, write
+from harness import answer, by_hand, deliver, heading, in_turn, report, run, saved, scratch, write
 
 CHECKED = wide.HISTORY | {"checks": [{"not_null": ["t0"]}, {"assert": "a0 >= 0"}]}
 
@@ -17,8 +18,8 @@ def text(name: str, suffix: str, rows: int, repeats: int) -> None:
         for day, dump in enumerate(wide.dumps(rows), 1):
             file, bare = saved(f"FROM '{dump}'", suffix), folder / f"bare{day}.duckdb"
             deliver(file, folder / f"in/2026-01-0{day}.{suffix}")
-            ours = again(repeats, own, lambda: run(folder))
-            theirs = again(repeats, bare, lambda: by_hand(bare, f"CREATE TABLE t AS FROM '{file}'"))  # noqa: B023
+            read = partial(by_hand, bare, f"CREATE TABLE t AS FROM '{file}'")
+            ours, theirs = in_turn(repeats, {own: partial(run, folder), bare: read})
             total = "SELECT count(*), sum(n0) FROM {}"
             assert answer(own, total.format("dds.t WHERE is_current")) == answer(bare, total.format("t"))
             report(f"{name}, {rows:,} wide rows, day {day}, against a bare read", ours, theirs, 1.5)
@@ -36,7 +37,7 @@ def small_files(name: str, suffix: str, count: int, repeats: int) -> None:
             (write(folder, {"tables/dds/t.yml": json.dumps(declaration)}) / "in").mkdir()
             for number, select in enumerate(parts):
                 duckdb.execute(f"COPY ({select}) TO '{folder}/in/{number:04}.{suffix}'")
-            timings.append(again(repeats, folder / "warehouse.duckdb", lambda: run(folder)))
+            timings += in_turn(repeats, {folder / "warehouse.duckdb": partial(run, folder)})
             totals.append(answer(folder / "warehouse.duckdb", "SELECT count(*), sum(amount) FROM dds.t"))
     assert totals[0] == totals[1]
     report(f"{count:,} {name} files of 100 changes, against the same in one", *timings, 5)

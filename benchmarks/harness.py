@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -128,16 +129,20 @@ def deliver(file: Path, to: Path) -> None:
     to.symlink_to(file)
 
 
-def again(repeats: int, database: Path, work) -> list[Timing]:
-    """Time some work on a DuckDB file several times, each from the state that the file has now."""
-    before = shutil.copy(database, database.with_suffix(".before")) if database.exists() and repeats > 1 else None
-    timings = [work()]
+def in_turn(repeats: int, works: dict[Path, Callable[[], Timing]]) -> list[list[Timing]]:
+    """Time the work on each DuckDB file several times, from the state that the file has now.
+
+    They take turns, so that a slow minute of the machine slows all of them.
+    """
+    before = {file: shutil.copy(file, file.with_suffix(".before")) for file in works if file.exists() and repeats > 1}
+    timings = {file: [work()] for file, work in works.items()}
     for _ in range(repeats - 1):
-        database.unlink()
-        if before:
-            shutil.copy(before, database)
-        timings.append(work())
-    return timings
+        for file, work in works.items():
+            file.unlink()
+            if file in before:
+                shutil.copy(before[file], file)
+            timings[file].append(work())
+    return list(timings.values())
 
 
 def answer(database: Path | str, select: str) -> list:

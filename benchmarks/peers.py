@@ -8,7 +8,7 @@ from functools import cache, partial
 from pathlib import Path
 
 import duckdb
-from harness import DATA, Timing, again, answer, scratch, timed, write
+from harness import DATA, Timing, answer, in_turn, scratch, timed, write
 
 PACKAGES = {"dbt": ["dbt-core<1.12", "dbt-duckdb"], "dlt": ["dlt[duckdb,parquet]"], "SQLMesh": ["sqlmesh"]}
 SILENT = {
@@ -91,7 +91,7 @@ def second_day(name: str, days: list[Path], repeats: int) -> list[Timing]:
             dump.symlink_to(file)
             arguments = ["snapshot"] if name == "dbt" else ["load.py", day]
             load = partial(timed, *arguments, program=program, cwd=folder, env=os.environ | SILENT)
-            timings = again(repeats if day == 2 else 1, database, load)
+            (timings,) = in_turn(repeats if day == 2 else 1, {database: load})
         versions = f"SELECT count(*) FROM (SELECT DISTINCT id, n0 FROM read_parquet({list(map(str, days))}))"
         assert answer(database, "SELECT count(*) FROM dds.t") == answer(database, versions), name
         return timings

@@ -8,7 +8,7 @@ import argparse
 from functools import partial
 from pathlib import Path
 
-from harness import again, answer, by_hand, command, deliver, heading, report, run, saved, scratch, write
+from harness import answer, by_hand, command, deliver, heading, in_turn, report, run, saved, scratch, write
 
 MART = """SELECT cast(created_at AS date) AS day, segment, status, count(*) AS orders, sum(amount) AS revenue
 FROM {} AS fact GROUP BY 1, 2, 3"""
@@ -88,8 +88,7 @@ def measure(project: Path, size: int, repeats: int, goals: dict[int, float]) -> 
     for day, statements in ((1, [*first, *REBUILD]), (2, day_two(files))):
         for table in ("orders", "customers"):
             deliver(files[f"{table}/{day}"], project / table / f"{day}.parquet")
-        ours = again(repeats * day, own, partial(run, project))
-        theirs = again(repeats * day, hand, partial(by_hand, hand, *statements))
+        ours, theirs = in_turn(repeats * day, {own: partial(run, project), hand: partial(by_hand, hand, *statements)})
         columns = "SELECT day, segment, status, orders, revenue FROM {} ORDER BY ALL"
         assert answer(own, columns.format("dm.daily")) == answer(hand, columns.format("daily"))
         report(f"{size:,} orders, day {day}", ours, theirs, goals.get(day))

@@ -8,7 +8,7 @@ import json
 from pathlib import Path
 
 import peers
-from harness import Timing, again, answer, best, by_hand, deliver, heading, report, run, saved, scratch, timed, write
+from harness import Timing, answer, best, by_hand, deliver, heading, in_turn, report, run, saved, scratch, timed, write
 
 HISTORY = {"from": "in/{date}.parquet", "delivers": "snapshots", "kind": "history", "key": "id"}
 VERSIONS = "SELECT count(*) AS a, count(valid_to) AS b, sum(n0) AS c FROM {}"
@@ -60,11 +60,11 @@ def second_by_hand(file: Path) -> list[str]:
     ]
 
 
-def day(project: Path, number: int, file: Path, statements: list[str], repeats: int) -> tuple[list, list]:
+def day(project: Path, number: int, file: Path, statements: list[str], repeats: int) -> list[list[Timing]]:
     """Load a day both ways, and see that they agree."""
     own, hand = project / "warehouse.duckdb", project / "hand.duckdb"
     deliver(file, project / f"in/2026-01-0{number}.parquet")
-    timings = again(repeats, own, lambda: run(project)), again(repeats, hand, lambda: by_hand(hand, *statements))
+    timings = in_turn(repeats, {own: lambda: run(project), hand: lambda: by_hand(hand, *statements)})
     assert answer(own, VERSIONS.format("dds.t")) == answer(hand, VERSIONS.format("t"))
     return timings
 
@@ -73,7 +73,7 @@ def history(rows: int, repeats: int, is_judged: bool = False) -> list[Timing]:
     first, second = dumps(rows)
     with scratch() as folder:
         project = write(folder, {"tables/dds/t.yml": json.dumps(HISTORY)})
-        days = day(project, 1, first, first_by_hand(first), 2), day(project, 2, second, second_by_hand(second), repeats)
+        days = day(project, 1, first, first_by_hand(first), 3), day(project, 2, second, second_by_hand(second), repeats)
     if is_judged:
         report(f"{rows:,} rows, day 1", *days[0], 1.2)
         report(f"{rows:,} rows, day 2", *days[1], 1.5)
@@ -109,7 +109,7 @@ def frame(rows: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=5_000_000)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=4)
     parser.add_argument("--no-peers", action="store_true")
     options = parser.parse_args()
     rows, repeats = options.rows, options.repeats
