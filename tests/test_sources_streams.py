@@ -102,6 +102,7 @@ def test_large_values_that_an_update_leaves_alone(project, source, keys):
         assert [body[-1] for body in story(project, 2, "body")] == ["2", "2", "m", "m"]
 
 
+@pytest.mark.only("duckdb", "postgres")
 def test_a_position_is_kept_until_its_changes_are_published(project, source):
     follow(project, source)
     project.run({"tables/dm/few.sql": "/*---\nchecks: [{assert: n < 3}]\n---*/\nselect count(*) as n from ods.t"})

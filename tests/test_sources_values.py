@@ -4,6 +4,8 @@ from datetime import date, time, timedelta
 from decimal import Decimal
 from uuid import UUID
 
+import pytest
+
 ID = "123e4567-e89b-12d3-a456-426655440000"
 WIDE = "123456789012345678901234567890.123456789012345678901234567890"
 AWKWARD = 'a,"b"\r\n\\N é 😀 '
@@ -82,6 +84,7 @@ MYSQL = [
 MARIADB = [("uuid", ID, ID), ("inet6", "2001:db8::1", "2001:db8::1")]
 
 
+@pytest.mark.only("duckdb", "postgres")
 def test_every_type(project, source):
     cases = POSTGRES if source.is_postgres else MYSQL + MARIADB * ("MariaDB" in source("select version()")[0][0])
     source(*([] if source.is_postgres else ["set sql_mode = '', time_zone = '+00:00'"]), "select 1")
@@ -112,3 +115,15 @@ def test_a_value_that_its_type_cannot_hold_is_a_reject_unless_the_column_is_text
     assert f"v: '{value}' does not fit" in result["ods.t"].message
     project.run({"tables/ods/t.yml": "from: {connection: shop, table: t}\ncolumns: {v: text}"})
     assert project.rows("select id, v from ods.t") == [(1, None), (2, value)]
+
+
+@pytest.mark.also_clickhouse
+@pytest.mark.but("duckdb", "postgres")
+def test_an_endless_date_holds_the_load_of_an_engine_that_has_none_unless_the_column_is_text(project, source):
+    value = "-infinity" if source.is_postgres else "0000-00-00"
+    source(*([] if source.is_postgres else ["set sql_mode = ''"]), "create table t (id int, born date)")
+    source(f"insert into t values (1, '{value}')")
+    result = project.run({"tables/ods/t.yml": "from: {connection: shop, table: t}"}, exit_code=1)
+    assert "born: -infinity lies outside the years 1 to 9999" in result["ods.t"].message
+    project.run({"tables/ods/t.yml": "from: {connection: shop, table: t}\ncolumns: {born: text}"})
+    assert project.rows("select id, born from ods.t") == [(1, value)]
